@@ -1,0 +1,122 @@
+"""Attention of many rows to one prefix, whose keys and values are held once.
+
+Queries are (tokens, key heads, queries per key head, width), already scaled. Keys and values
+are (tokens, key heads, width).
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from autogluon_case.engine.batch import Batch
+from autogluon_case.engine.linear import Linear, can_pack
+
+TILE = 512
+_QUERY_BLOCK = 1024
+_SHIFT = 48.0
+_SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
+
+
+class PrefixAttention:
+    """One layer's view of the prefix."""
+
+    def __init__(self, window: int | None) -> None:
+        self.window = window
+        self.length = 0
+        # Keys and values as (2, heads, tokens, width), with spare room behind the prefix.
+        self._store = torch.empty(0)
+        self._tiles: list[list[tuple[Linear, Linear]]] = []
+        self._tiled = False
+
+    def extend(self, key: Tensor, value: Tensor) -> None:
+        """Append to the prefix. All but the last call must bring ``TILE`` tokens."""
+        self._write_behind(key, value)
+        if self.length == 0:
+            self._tiled = self.window is None and can_pack(key.device, key.dtype)
+        self.length += len(key)
+        if self._tiled:
+            key = key - self._first_key()
+            shift = key.new_full((len(key),), -_SHIFT)
+            value = _beside_ones(value)
+            heads = range(key.shape[1])
+            self._tiles.append([(Linear(key[:, h], shift), Linear(value[:, h].T)) for h in heads])
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
+        if self._tiled and batch.branch is None:
+            output = self._tile_by_tile(query, key, value, batch)
+            if output is not None:
+                return output
+        return self._masked(query, key, value, batch)
+
+    def _first_key(self) -> Tensor:
+        return self._store[0, :, 0]
+
+    def _write_behind(self, key: Tensor, value: Tensor) -> None:
+        end = self.length + len(key)
+        if self._store.ndim == 1 or self._store.shape[2] < end:
+            grown = key.new_empty(2, key.shape[1], end + self.length // 4, key.shape[2])
+            if self.length:
+                grown[:, :, : self.length] = self._store[:, :, : self.length]
+            self._store = grown
+        self._store[0, :, self.length : end] = key.transpose(0, 1)
+        self._store[1, :, self.length : end] = value.transpose(0, 1)
+
+    def _masked(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
+        """Any device: the batch sits behind the prefix, and a mask keeps rows apart."""
+        self._write_behind(key, value)
+        start = max(0, self.length - self.window) if self.window else 0
+        store = self._store[:, :, None, start : self.length + len(key)]
+        keys, values = store.expand(-1, -1, query.shape[2], -1, -1)
+        mask = batch.mask(self.length - start, self.window, query.device, query.dtype)
+        output = F.scaled_dot_product_attention(
+            query.permute(1, 2, 0, 3), keys, values, attn_mask=mask, scale=1.0
+        )
+        return output.permute(2, 0, 1, 3)
+
+    def _tile_by_tile(
+        self, query: Tensor, key: Tensor, value: Tensor, batch: Batch
+    ) -> Tensor | None:
+        """x86: two packed matmuls a tile, with no pass over the scores between them.
+
+        oneDNN fuses a sigmoid into a matmul, but not an exponential. Far below zero they are
+        equal, so scores are taken relative to the first key's and lowered by ``_SHIFT``. The
+        columns of ones beside the values sum the weights. A sum too large for the two functions
+        to agree gives None.
+        """
+        tokens, heads, group, width = query.shape
+        query = query.transpose(0, 1).contiguous()
+        total = torch.zeros(heads, tokens * group, width + _SUM_COLUMNS)
+        for head in range(heads):
+            blocks = query[head].view(-1, width).split(_QUERY_BLOCK)
+            for block, sums in zip(blocks, total[head].split(_QUERY_BLOCK), strict=True):
+                for tile in self._tiles:
+                    scores, mix = tile[head]
+                    sums += mix(scores(block, "sigmoid"))
+        if not total[..., width].max() < torch.finfo(query.dtype).eps / 4:
+            return None
+        own = _within_rows(query, key - self._first_key(), _beside_ones(value), batch)
+        total = total.view_as(own).add_(own, alpha=math.exp(-_SHIFT))
+        if not total.sum().isfinite():
+            return None
+        output = query.new_empty(tokens, heads, group, width)
+        torch.div(total[..., :width], total[..., width, None], out=output.transpose(0, 1))
+        return output
+
+
+def _beside_ones(value: Tensor) -> Tensor:
+    return F.pad(value, (0, _SUM_COLUMNS), value=1.0)
+
+
+def _within_rows(query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
+    """Causal attention inside each row, not yet normalised. Heads come first in ``query``."""
+    heads, _, group, width = query.shape
+    rows, longest = batch.grid.shape
+    query, key, value = (
+        part.index_select(1, batch.grid.flatten()).view(heads * rows, -1, part.shape[-1])
+        for part in (query, key.transpose(0, 1), value.transpose(0, 1))
+    )
+    causal = query.new_ones(longest, longest).tril_().repeat_interleave(group, dim=0)
+    sums = torch.bmm(query, key.mT).exp_().mul_(causal).bmm(value)
+    return sums.view(heads, rows * longest, group, -1).index_select(1, batch.grid_slot)

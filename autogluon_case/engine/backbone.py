@@ -1,0 +1,141 @@
+"""A loaded model: rows of token ids in, vectors out."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from cachetools import LRUCache
+
+from autogluon_case.engine import decoder, hardware
+from autogluon_case.engine.batch import Batch, Row, split_by_length
+from autogluon_case.engine.fallback import CachedDecoder
+from autogluon_case.engine.loading import load_model, text_config
+from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.source import ModelSource
+
+_PRIMED_BYTES = 1 << 28
+_loaded: LRUCache[tuple[object, ...], "Backbone"] = LRUCache(maxsize=2)
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class EngineSpec:
+    """All that a process needs to compute vectors."""
+
+    source: ModelSource
+    readout: Readout
+    device: str = "auto"
+    dtype: str = "auto"
+    threads: int | None = None
+
+    def resolve(self) -> tuple[torch.device, torch.dtype]:
+        device = hardware.choose_device(self.device)
+        return device, hardware.choose_dtype(self.dtype, device)
+
+    def backbone(self) -> "Backbone":
+        """Loaded once per process."""
+        device, dtype = self.resolve()
+        key = (self.source, self.readout.depth, device, dtype)
+        with _loading, hardware.limit_threads(self.threads):
+            if key not in _loaded:
+                _loaded[key] = Backbone(load_model(self.source, dtype), self.readout.depth, device)
+            return _loaded[key]
+
+    def embed(self, prefix: Row, queries: Sequence[Query]) -> np.ndarray:
+        with hardware.limit_threads(self.threads):
+            return self.backbone().embed(prefix, queries, self.readout)
+
+    def width(self, n_spans: int) -> int:
+        return self.readout.n_blocks(n_spans) * text_config(self.source).hidden_size
+
+
+def unload() -> None:
+    _loaded.clear()
+
+
+class Backbone:
+    def __init__(self, model: Any, depth: int, device: torch.device) -> None:
+        config = model.config
+        if getattr(config, "use_bidirectional_attention", False) or config.is_encoder_decoder:
+            raise ValueError(
+                f"CASE needs a causal language model; this {config.model_type} is not."
+            )
+        self.dtype = model.dtype
+        self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
+        with torch.no_grad():
+            if decoder.is_supported(config):
+                self.decoder = decoder.SharedPrefixDecoder(model, depth, device)
+            else:
+                self.decoder = CachedDecoder(model, device)
+        self.batch_tokens = hardware.batch_tokens(device, config.hidden_size)
+        self._bytes_per_token = 2 * depth * config.hidden_size * self.dtype.itemsize
+        self._primed: dict[tuple[int, ...], Any] = {}
+        self._lock = threading.RLock()  # A batch writes behind the primed prefix.
+
+    def primed(self, prefix: Row) -> Any:
+        """The prefix's keys and values. Recent ones are kept while they fit."""
+        key = tuple(prefix)
+        with self._lock, torch.inference_mode():
+            state = self._primed.pop(key, None)
+            if state is None:
+                room = _PRIMED_BYTES // self._bytes_per_token - len(key)
+                while self._primed and sum(map(len, self._primed)) > room:
+                    del self._primed[next(iter(self._primed))]
+                state = self.decoder.prime(key)
+            self._primed[key] = state
+            return state
+
+    def embed(self, prefix: Row, queries: Sequence[Query], readout: Readout) -> np.ndarray:
+        layers = {tap.layer for tap in readout.taps}
+
+        def pool(primed: Any, batch: Batch, indices: list[int]) -> torch.Tensor:
+            states = self.decoder.states(primed, batch, layers, readout.ends_on_last_token)
+            return readout.pool(states, batch, [queries[index] for index in indices])
+
+        return self.run(prefix, [query.ids for query in queries], pool)
+
+    def run(
+        self,
+        prefix: Row,
+        rows: Sequence[Row],
+        read: Callable[[Any, Batch, list[int]], torch.Tensor],
+    ) -> np.ndarray:
+        """Stack, in the order of ``rows``, what ``read`` gives for each batch of them."""
+        with self._lock, torch.inference_mode():
+            results = list(self._batches(self.primed(prefix), rows, read))
+        order = np.concatenate([indices for indices, _ in results])
+        values = np.concatenate([values for _, values in results])[np.argsort(order)]
+        if not np.isfinite(values).all():
+            raise FloatingPointError(
+                f"The model's activations are not finite in {self.dtype}. Gemma overflows in "
+                "float16: use dtype='bfloat16' or 'float32'."
+            )
+        return values
+
+    def _batches(
+        self,
+        primed: Any,
+        rows: Sequence[Row],
+        read: Callable[[Any, Batch, list[int]], torch.Tensor],
+    ) -> Iterator[tuple[list[int], np.ndarray]]:
+        waiting = set(range(len(rows)))
+        while waiting:
+            left = sorted(waiting)
+            for part in split_by_length([len(rows[index]) for index in left], self.batch_tokens):
+                indices = [left[index] for index in part]
+                batch = Batch([rows[index] for index in indices])
+                try:
+                    values = read(primed, batch, indices).cpu().numpy()
+                except torch.OutOfMemoryError as error:
+                    if len(indices) == 1:
+                        raise MemoryError(
+                            "Out of memory on a single row. Lower context_tokens or cell_tokens, "
+                            "or use a smaller model."
+                        ) from error
+                    self.batch_tokens = len(batch.ids) // 2
+                    break
+                waiting.difference_update(indices)
+                yield indices, values

@@ -1,0 +1,109 @@
+"""Device, dtype and thread choices."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+from autogluon_case.engine.linear import Linear
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if _has_mps() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'mps', got {name!r}.") from error
+    if not is_present(name):
+        raise ValueError(f"device={name!r} is not available on this machine. Use device='auto'.")
+    return device
+
+
+def is_present(name: str) -> bool:
+    kind, _, index = name.partition(":")
+    if kind == "cuda":
+        return int(index or 0) < torch.cuda.device_count()
+    return _has_mps() if kind == "mps" else True
+
+
+def _has_mps() -> bool:
+    return torch.backends.mps.is_available()
+
+
+def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
+    """``"auto"`` never gives float16, in which Gemma overflows."""
+    name = str(name).removeprefix("torch.")
+    if name in _DTYPES:
+        return _DTYPES[name]
+    if name != "auto":
+        raise ValueError(f"dtype must be 'auto' or one of {list(_DTYPES)}, got {name!r}.")
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and _cpu_bfloat16_is_faster()
+    return torch.bfloat16 if native else torch.float32
+
+
+@cache
+def _cpu_bfloat16_is_faster() -> bool:
+    """Timed, as oneDNN also reports support where it only emulates bfloat16."""
+
+    def seconds(dtype: torch.dtype) -> float:
+        linear, x = Linear(torch.ones(512, 512, dtype=dtype)), torch.ones(256, 512, dtype=dtype)
+        times = []
+        for _ in range(8):
+            start = time.perf_counter()
+            linear(x)
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    with limit_threads(1):
+        return 1.2 * seconds(torch.bfloat16) < seconds(torch.float32)
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count is None or count == before:
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def spread_layers(layer_bytes: list[int], free_bytes: list[int], reserved: int) -> list[int]:
+    """The card of each layer: fill cards in turn, leaving a quarter of each for the work.
+
+    ``reserved`` is what the first card holds besides layers.
+    """
+    room = [0.75 * free for free in free_bytes]
+    room[0] -= reserved
+    cards, card = [], 0
+    for size in layer_bytes:
+        while card < len(room) and room[card] < size:
+            card += 1
+        if card == len(room):
+            raise MemoryError(
+                f"The model needs {(sum(layer_bytes) + reserved) / 0.75e9:.1f} GB of GPU memory "
+                f"and {sum(free_bytes) / 1e9:.1f} GB are free. Use a smaller model or device='cpu'."
+            )
+        room[card] -= size
+        cards.append(card)
+    return cards
+
+
+def batch_tokens(device: torch.device, width: int) -> int:
+    """Tokens per batch: what stays in a CPU's cache, or what a GPU's free memory allows."""
+    if device.type != "cuda":
+        return 1024
+    free, _ = torch.cuda.mem_get_info(device)
+    bytes_per_token = 64 * width + 100_000  # Activations, and a row of the attention mask.
+    return max(256, min(4096, free // 2 // bytes_per_token))

@@ -1,0 +1,56 @@
+"""What the scikit-learn estimators share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from autogluon_case.estimators.stored import Stamped
+from autogluon_case.text.frames import as_frame
+
+
+def training_frame(X: Any) -> pd.DataFrame:
+    frame = as_frame(X)
+    for count, what in zip(frame.shape, ("sample(s)", "feature(s)"), strict=True):
+        if count == 0:
+            raise ValueError(
+                f"Found 0 {what} (shape={frame.shape}) while a minimum of 1 is required."
+            )
+    return frame
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+class TableEstimator(Stamped, BaseEstimator):
+    """Takes cells of any kind. Frames are matched by column name, and arrays by position."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _record_columns(self, X: Any, frame: pd.DataFrame) -> None:
+        self._column_names = list(frame.columns)
+        self.n_features_in_ = frame.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in getattr(X, "columns", [None])):
+            self.feature_names_in_ = np.array(self._column_names, dtype=object)
+
+    def _fitted_frame(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        frame = as_frame(X)
+        if not hasattr(X, "columns"):
+            if frame.shape[1] != self.n_features_in_:
+                raise ValueError(
+                    f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input."
+                )
+            frame.columns = pd.Index(self._column_names)
+        return frame

@@ -1,0 +1,145 @@
+"""One frozen sentence embedding for each cell."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from autogluon_case.engine import hardware
+from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
+from autogluon_case.estimators.base import TableEstimator, training_frame
+from autogluon_case.estimators.projection import Embedded, Projection
+from autogluon_case.estimators.reader import chunks
+from autogluon_case.estimators.recipes import check_count
+from autogluon_case.text.columns import choose_columns
+from autogluon_case.text.frames import select
+from autogluon_case.text.sentences import (
+    DEFAULT_TEMPLATE,
+    cell_sentences,
+    check_template,
+    check_width,
+)
+
+_PROJECTION_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class CellVectors:
+    """Cell ``(i, j)`` has the vector ``table[index[i, j]]``. ``np.asarray`` writes them all out."""
+
+    index: np.ndarray
+    table: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.index.shape, self.table.shape[1])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.table[self.index], dtype=dtype)
+
+
+def embed_cells(
+    frame: pd.DataFrame, model: SentenceModel, template: str, device: str, verbose: bool = False
+) -> CellVectors:
+    index, sentences = cell_sentences(frame, template)
+    # With no rows, one sentence still tells the width.
+    return CellVectors(index, model.encode(sentences or [""], device, verbose)[: len(sentences)])
+
+
+class CellTransformer(TransformerMixin, TableEstimator):
+    """Writes each cell as a sentence, embeds it, and applies PCA to each column. Reads no labels.
+
+    Parameters
+    ----------
+    model : str or path
+        A model that sentence-transformers can load.
+    template : str
+        With ``{value}`` and, optionally, ``{column}``.
+    n_components : int
+        Output columns per input column; fewer if it has few distinct values.
+    columns : "all", "auto" or list of str
+        "auto" takes the columns that hold words.
+    prompt : str
+        Put before each sentence. By default, what the model asks for.
+    device, revision, verbose
+        As for ``CASETransformer``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"job": ["nurse", "pilot", "nurse"], "age": [31, 58, 44]})
+    >>> CellTransformer().fit(X).embed(X).shape
+    (3, 2, 384)
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_SENTENCE_MODEL,
+        *,
+        template: str = DEFAULT_TEMPLATE,
+        n_components: int = 8,
+        columns: str | Sequence[str] = "all",
+        prompt: str | None = None,
+        device: str = "auto",
+        revision: str | None = None,
+        verbose: bool = True,
+    ) -> None:
+        self.model = model
+        self.template = template
+        self.n_components = n_components
+        self.columns = columns
+        self.prompt = prompt
+        self.device = device
+        self.revision = revision
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> "CellTransformer":
+        frame = training_frame(X)
+        check_template(self.template)
+        check_count("n_components", self.n_components, 1)
+        hardware.choose_device(self.device)
+        columns = choose_columns(frame, self.columns)
+        check_width(len(columns))
+        model = SentenceModel.pin(self.model, self.prompt, self.revision)
+        sample = frame[columns].sample(min(len(frame), _PROJECTION_ROWS), random_state=0)
+        cells = embed_cells(sample, model, self.template, self.device, self.verbose)
+        no_shift = np.zeros((1, 1), dtype=np.float32)
+        self.projections_ = [
+            Projection.fit(
+                _unshifted(cells.table[index]), no_shift, self.n_components, standardize=False
+            )
+            for index in cells.index.T
+        ]
+        self.columns_, self.sentence_model_, self.template_ = columns, model, self.template
+        self._record_columns(X, frame)
+        return self
+
+    def embed(self, X: Any) -> CellVectors:
+        """Rows x columns x width, stored as an index into the distinct vectors."""
+        frame = select(self._fitted_frame(X), self.columns_)
+        return embed_cells(frame, self.sentence_model_, self.template_, self.device, self.verbose)
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        frame = select(self._fitted_frame(X), self.columns_)
+        names = self.get_feature_names_out()
+        blocks = [np.empty((0, len(names)), dtype=np.float32)]
+        for cells in map(self.embed, chunks(frame)):
+            pairs = zip(self.projections_, cells.index.T, strict=True)
+            blocks.append(np.hstack([pca(_unshifted(cells.table[index])) for pca, index in pairs]))
+        return pd.DataFrame(np.vstack(blocks), index=frame.index, columns=names)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features)
+        pairs = zip(self.columns_, self.projections_, strict=True)
+        names = [f"cell_{column}_{i}" for column, pca in pairs for i in range(len(pca.components))]
+        return np.array(names, dtype=object)
+
+
+def _unshifted(vectors: np.ndarray) -> Embedded:
+    return Embedded(vectors, np.zeros(len(vectors), dtype=int))

@@ -1,0 +1,117 @@
+"""The language model as a few-shot classifier."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from tqdm.auto import tqdm
+
+from autogluon_case.engine import hardware
+from autogluon_case.engine.scoring import load_scorer
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.estimators.base import TableEstimator, draw_seed, training_frame
+from autogluon_case.estimators.reader import Reader
+from autogluon_case.estimators.recipes import DEFAULT_MODEL, find_recipe
+from autogluon_case.text.targets import Target, as_labels
+
+MAX_CLASSES = 100
+_ROWS_AT_ONCE = 256
+
+
+class CASEClassifier(ClassifierMixin, TableEstimator):
+    """Reads labelled rows, then scores each class name as the next row's label.
+
+    A name is scored whole, up to the end of the row, so names may begin alike. Nothing is
+    trained, and a context row's own label is in view: score it on other rows. The parameters
+    are ``CASETransformer``'s.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"name": ["oak", "trout", "elm", "cod"]})
+    >>> classifier = CASEClassifier().fit(X, ["tree", "fish"] * 2)
+    >>> classifier.predict(pd.DataFrame({"name": ["salmon"]})).tolist()
+    ['fish']
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        recipe: str = "auto",
+        context_rows: int = 64,
+        context_tokens: int = 4096,
+        columns: str | Sequence[str] | None = None,
+        cell_tokens: int | None = None,
+        device: str = "auto",
+        dtype: str = "auto",
+        revision: str | None = None,
+        random_state: Any = 0,
+        verbose: bool = True,
+    ) -> None:
+        self.model = model
+        self.recipe = recipe
+        self.context_rows = context_rows
+        self.context_tokens = context_tokens
+        self.columns = columns
+        self.cell_tokens = cell_tokens
+        self.device = device
+        self.dtype = dtype
+        self.revision = revision
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> "CASEClassifier":
+        frame = training_frame(X)
+        if y is None:
+            raise ValueError("CASEClassifier requires y to be passed, but the target y is None.")
+        labels = as_labels(y, frame)
+        target = Target.read(labels, frame, "classification")
+        codes, first = np.unique(target.codes, return_index=True)
+        classes = np.array(labels.iloc[first[codes >= 0]].tolist())
+        if not 0 < len(classes) <= MAX_CLASSES:
+            raise ValueError(
+                f"y has {len(classes)} classes: CASEClassifier takes 1 to {MAX_CLASSES}."
+            )
+        check_classification_targets(classes)
+        hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))
+        source = ModelSource.pin(self.model, self.revision)
+        settings = ("columns", "context_rows", "context_tokens", "cell_tokens")
+        recipe = find_recipe(self.recipe, source).override(
+            **{s: getattr(self, s) for s in settings}
+        )
+        reader = Reader.for_table(frame, source, recipe, target.name, draw_seed(self.random_state))
+        row_format = reader.row_format()
+        endings = row_format.class_labels(target.class_names or [])
+        chooser = reader.chooser(frame, target, reserve=max(map(len, endings)))
+        self.prefix_ids_ = chooser.unguarded(row_format.header()).prefixes[0].tolist()
+        order = np.argsort(classes)
+        self.reader_, self.classes_ = reader, classes[order]
+        self.class_ids_ = [endings[code] for code in order]
+        self._record_columns(X, frame)
+        return self
+
+    def tokenize(self, X: Any) -> list[list[int]]:
+        frame = self._fitted_frame(X)
+        return self.reader_.row_format().queries(frame)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        frame = self._fitted_frame(X)
+        device = hardware.choose_device(self.device if hardware.is_present(self.device) else "auto")
+        scorer = load_scorer(self.reader_.source, device, hardware.choose_dtype(self.dtype, device))
+        scores = np.empty((len(frame), len(self.classes_)))
+        starts = range(0, len(frame), _ROWS_AT_ONCE)
+        for start in tqdm(starts, desc="CASE", delay=2, disable=not self.verbose):
+            rows = [tuple(ids) for ids in self.tokenize(frame.iloc[start : start + _ROWS_AT_ONCE])]
+            distinct = list(dict.fromkeys(rows))
+            found = scorer.log_probabilities(self.prefix_ids_, distinct, self.class_ids_)
+            scores[start : start + len(rows)] = found[[distinct.index(row) for row in rows]]
+        return softmax(scores, axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]

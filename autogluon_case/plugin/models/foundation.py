@@ -1,0 +1,102 @@
+"""CASE-TABICL and CASE-TABPFN: AutoGluon's wrappers, kept from the n-gram flood and on time."""
+
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from autogluon.common.features.feature_metadata import FeatureMetadata
+from autogluon.common.features.types import S_TEXT_NGRAM
+from autogluon.core.models import AbstractModel
+from autogluon.core.utils.exceptions import TimeLimitExceeded
+from autogluon.tabular.models.tabicl.tabicl_model import TabICLModel
+from autogluon.tabular.models.tabpfnv2.tabpfnv2_5_model import RealTabPFNv2Model
+
+from autogluon_case.plugin import side_columns
+from autogluon_case.plugin.models.base import skip
+
+_TRIAL_ROWS = 256
+_ATTENTION_ROWS = 4000  # From about here, the cost grows with the square of the rows.
+
+
+class _InContextModel(AbstractModel):
+    """The hyperparameter ``checkpoint`` names a local weights file."""
+
+    package: str
+    weights_url: str
+    _default_auxiliary_params_extra = {"ignored_type_group_special": [S_TEXT_NGRAM]}
+
+    def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _get_model_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        params = dict(super()._get_model_params(*args, **kwargs))
+        if (checkpoint := params.pop("checkpoint", None)) is not None:
+            params |= self._checkpoint_params(Path(checkpoint).expanduser().resolve())
+        return params
+
+    def validate_fit_args(
+        self, X: pd.DataFrame, feature_metadata: FeatureMetadata | None = None, **kwargs: Any
+    ) -> None:
+        if find_spec(self.package) is None:
+            raise skip(f"it needs `pip install 'autogluon_case[{self.package}]'`")
+        # AutoGluon counts the features before it drops those that the model ignores.
+        metadata = feature_metadata or self.feature_metadata
+        ngrams = metadata.get_features(required_special_types=[S_TEXT_NGRAM]) if metadata else []
+        unseen = {*ngrams, *side_columns.ALL}
+        X = X[[name for name in X.columns if name not in unseen]]
+        super().validate_fit_args(X=X, feature_metadata=feature_metadata, **kwargs)
+
+    def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:
+        return int(super()._estimate_memory_usage(X=X[self.features], **kwargs))
+
+    def _fit(
+        self, X: pd.DataFrame, y: pd.Series, time_limit: float | None = None, **kwargs: Any
+    ) -> None:
+        start = time.monotonic()
+        if time_limit is not None and len(X) > 2 * _TRIAL_ROWS:
+            # All the work is in predicting, which AutoGluon does not stop: time a small one first.
+            self._fit_or_skip(X.iloc[:_TRIAL_ROWS], y.iloc[:_TRIAL_ROWS], **kwargs)
+            fitted = time.monotonic()
+            self.model.predict(self.preprocess(X.iloc[:32]))
+            growth = len(X) / _TRIAL_ROWS * (1 + len(X) / _ATTENTION_ROWS)
+            if fitted - start + (time.monotonic() - fitted) * growth > time_limit:
+                raise TimeLimitExceeded
+        self._fit_or_skip(X, y, **kwargs)
+
+    def _fit_or_skip(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:
+        advice = f"download them from {self.weights_url} and set the hyperparameter `checkpoint`"
+        checkpoint = self.params.get("checkpoint")
+        if checkpoint is not None and not Path(checkpoint).expanduser().is_file():
+            raise skip(f"its weights are not at {checkpoint}: {advice}")
+        try:
+            super()._fit(X=X, y=y, **kwargs)
+        except (OSError, RuntimeError, ValueError) as error:
+            if checkpoint is None and (isinstance(error, OSError) or "download" in str(error)):
+                raise skip(f"its weights could not be fetched: {advice}") from error
+            raise
+
+
+class CASETabICLModel(_InContextModel, TabICLModel):
+    ag_key = "CASE-TABICL"
+    ag_name = "CASETabICL"
+    package = "tabicl"
+    weights_url = "https://huggingface.co/jingang/TabICL"
+
+    def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
+        return {"model_path": str(checkpoint), "allow_auto_download": False}
+
+
+class CASETabPFNModel(_InContextModel, RealTabPFNv2Model):
+    """Version 2, whose licence asks only for attribution."""
+
+    ag_key = "CASE-TABPFN"
+    ag_name = "CASETabPFN"
+    package = "tabpfn"
+    weights_url = "https://huggingface.co/Prior-Labs"
+    # The parent's quantile path skips preprocessing, and so the dropping of columns.
+    _supported_problem_types = ["binary", "multiclass", "regression"]
+
+    def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
+        return {"custom_model_dir": str(checkpoint.parent), "zip_model_path": [checkpoint.name] * 2}

@@ -1,0 +1,187 @@
+"""Row formats: frames and labels to token ids."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.text.cells import cell_text, column_texts
+from autogluon_case.text.frames import select
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+MAX_COLUMNS = 500
+MAX_LABEL_TOKENS = 50
+_CHARS_PER_TOKEN = 32  # Text is cut to this many characters a token before it is tokenised.
+
+Tokens = list[int]
+
+
+class RowFormat(ABC):
+    """Writes the header, query rows and labels of one table.
+
+    A context row is a query row followed by a label. Cells are tokenised alone, and special
+    tokens spelt out in them stay text.
+    """
+
+    short_numbers: bool
+    separator: Tokens
+    cue: Tokens  # Ends a query row: the label comes next.
+    row_end: Tokens
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        columns: Sequence[str],
+        label_name: str,
+        cell_tokens: int,
+        row_tokens: int,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.columns = list(columns)
+        self.label_name = cell_text(label_name)
+        self.cell_tokens = cell_tokens
+        self.set_markers()
+        self._room = row_tokens - len(self.cue) - len(self.separator) * len(columns)
+        if len(columns) > MAX_COLUMNS or self._room < len(columns):
+            raise ValueError(
+                f"{len(columns)} columns are too many: a row holds at most {MAX_COLUMNS} columns "
+                f"and, with this model, {row_tokens} tokens. Choose fewer with columns=[...]."
+            )
+
+    @abstractmethod
+    def set_markers(self) -> None: ...
+
+    @abstractmethod
+    def clean(self, text: str) -> str:
+        """The text as it is tokenised, unable to end its cell or its row."""
+
+    @abstractmethod
+    def header(self) -> Tokens: ...
+
+    @abstractmethod
+    def number_label(self, value: float) -> str: ...
+
+    def queries(self, frame: pd.DataFrame) -> list[Tokens]:
+        return [self.query(cells) for cells in self.cells(frame)]
+
+    def query(self, cells: Sequence[Tokens]) -> Tokens:
+        return self._join(cells) + self.cue
+
+    def spans(self, cells: Sequence[Tokens], columns: Sequence[int]) -> list[tuple[int, int]]:
+        """Where those columns lie in the query, each with its separator."""
+        edges = [0, *accumulate(len(cell) + len(self.separator) for cell in cells)]
+        return [(edges[column], edges[column + 1]) for column in columns]
+
+    def cells(self, frame: pd.DataFrame) -> list[Sequence[Tokens]]:
+        """Each row's cells, cut so that the row fits."""
+        frame = select(frame, self.columns)
+        texts = (column_texts(frame[name], short=self.short_numbers) for name in self.columns)
+        columns = [self._encode_cells(column, self.cell_tokens) for column in texts]
+        return [self._fit_room(cells) for cells in zip(*columns, strict=True)]
+
+    def labels(self, texts: Sequence[str]) -> list[Tokens]:
+        return [ids + self.row_end for ids in self._encode_cells(texts, MAX_LABEL_TOKENS)]
+
+    def class_labels(self, names: Sequence[str]) -> list[Tokens]:
+        """Like ``labels``, but names that would read alike are numbered apart."""
+        labels = self.labels(names)
+        if len({tuple(ids) for ids in labels}) < len(labels):
+            return self.labels([f"{number} {name}" for number, name in enumerate(names)])
+        return labels
+
+    def _encode(self, texts: Sequence[str]) -> list[Tokens]:
+        if not texts:
+            return []
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self.tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]
+
+    def _encode_cells(self, texts: Sequence[str], cap: int) -> list[Tokens]:
+        distinct = list(dict.fromkeys(texts))
+        encoded = self._encode([self.clean(text[: cap * _CHARS_PER_TOKEN]) for text in distinct])
+        by_text = {text: ids[:cap] for text, ids in zip(distinct, encoded, strict=True)}
+        return [by_text[text] for text in texts]
+
+    def _fit_room(self, cells: Sequence[Tokens]) -> Sequence[Tokens]:
+        """Cut the longest cells first."""
+        if sum(map(len, cells)) <= self._room:
+            return cells
+        lengths = np.sort([len(cell) for cell in cells])
+        before = np.cumsum(lengths) - lengths
+        cap = ((self._room - before) // np.arange(len(cells), 0, -1)).max()
+        return [cell[:cap] for cell in cells]
+
+    def _join(self, cells: Sequence[Tokens]) -> Tokens:
+        row: Tokens = []
+        for cell in cells:
+            row += cell
+            row += self.separator
+        return row
+
+    def _column_names(self) -> Tokens:
+        names = [cell_text(name) for name in self.columns]
+        return self._join(self._fit_room(self._encode_cells(names, self.cell_tokens)))
+
+    def _added_bos(self) -> Tokens:
+        bos = self.tokenizer.bos_token_id
+        return [bos] if self.tokenizer("a")["input_ids"][:1] == [bos] else []
+
+
+class PlainFormat(RowFormat):
+    """``cell | cell | label_name: value``, which stock models read well."""
+
+    short_numbers = True
+
+    def set_markers(self) -> None:
+        self.separator, colon, self.row_end = self._encode([" |", ":", "\n"])
+        self._name = self._encode_cells([self.label_name], MAX_LABEL_TOKENS)[0]
+        self.cue = self._name + colon
+
+    def clean(self, text: str) -> str:
+        words = text.replace("|", "/").split()
+        text = "".join(f" {word}" for word in words)
+        # A cell must not open like the label field.
+        if text.startswith(f" {self.label_name}:"):
+            return text.replace(f"{self.label_name}:", f"{self.label_name} -", 1)
+        return text
+
+    def header(self) -> Tokens:
+        return self._added_bos() + self._column_names() + self._name + self.row_end
+
+    def number_label(self, value: float) -> str:
+        return cell_text(value, short=True)
+
+
+class PaperFormat(RowFormat):
+    """The released checkpoint's format: four spaces between cells, and BOS before the label."""
+
+    short_numbers = False
+    _BREAKS = re.compile("[\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+    _SEPARATOR = "    "
+
+    def set_markers(self) -> None:
+        self.separator = self._encode([self._SEPARATOR])[0]
+        self.cue = self._added_bos()
+        ending = (self.tokenizer.eos_token or "") + "\n"
+        options = {"add_special_tokens": False, "split_special_tokens": False}
+        self.row_end = self.tokenizer(ending, **options)["input_ids"]
+
+    def clean(self, text: str) -> str:
+        return self._BREAKS.sub("", text).replace(self._SEPARATOR, "")
+
+    def header(self) -> Tokens:
+        name = self.clean(self.label_name)[: 2 * MAX_LABEL_TOKENS]
+        return self._column_names() + self.cue + self._encode([name + "\n"])[0]
+
+    def number_label(self, value: float) -> str:
+        return f"{float(cell_text(value)):+.4e}"
+
+
+FORMATS: dict[str, type[RowFormat]] = {"plain": PlainFormat, "paper": PaperFormat}

@@ -1,0 +1,42 @@
+"""Cells as sentences."""
+
+from string import Formatter
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.text.cells import cell_text, column_texts
+from autogluon_case.text.formats import MAX_COLUMNS
+
+DEFAULT_TEMPLATE = "The {column} is {value}."
+MAX_VALUE_CHARS = 512
+_MAX_NAME_CHARS = 100
+
+
+def check_template(template: str) -> None:
+    fields = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
+    if not {"value"} <= fields <= {"column", "value"}:
+        raise ValueError(f"template needs {{value}} and may hold {{column}}, got {template!r}.")
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"{n_columns} columns are too many: cell embeddings take at most {MAX_COLUMNS} "
+            "columns. Choose fewer with columns=[...]."
+        )
+
+
+def cell_sentences(frame: pd.DataFrame, template: str) -> tuple[np.ndarray, list[str]]:
+    """The distinct sentences, and each cell's index among them."""
+    numbers: dict[str, int] = {}
+    index = np.empty(frame.shape, dtype=np.int32)
+    for position, name in enumerate(frame.columns):
+        codes, values = pd.factorize(np.array(column_texts(frame[name], short=True), dtype=object))
+        column = cell_text(name)[:_MAX_NAME_CHARS]
+        words = (" ".join(value[:MAX_VALUE_CHARS].split()) for value in values)
+        sentences = (template.format(column=column, value=value) for value in words)
+        index[:, position] = np.array([numbers.setdefault(s, len(numbers)) for s in sentences])[
+            codes
+        ]
+    return index, list(numbers)
