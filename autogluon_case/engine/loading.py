@@ -77,6 +77,8 @@ def load_model(source: ModelSource, dtype: torch.dtype, *, head: bool = False) -
             _WRAPPED_BACKBONE: "model." if head else "",
             r"^language_model\.lm_head\.": "lm_head.",
         }
+    if getattr(config.get_text_config(), "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # The fused kernels leave soft-capping out.
     with reading(source) as folder:
         model, report = (AutoModelForCausalLM if head else AutoModel).from_pretrained(
             folder,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -32,8 +32,6 @@ class TableEstimator(Stamped, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        if tags.transformer_tags:
-            tags.transformer_tags.preserves_dtype = []
         return tags
 
     def _record_columns(self, X: Any, frame: pd.DataFrame) -> None:
@@ -54,3 +52,10 @@ class TableEstimator(Stamped, BaseEstimator):
                 )
             frame.columns = pd.Index(self._column_names)
         return frame
+
+
+class TableTransformer(TransformerMixin, TableEstimator):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []  # The output is always a float32 frame.
+        return tags

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from autogluon_case.engine import hardware
 from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
-from autogluon_case.estimators.base import TableEstimator, training_frame
+from autogluon_case.estimators.base import TableTransformer, training_frame
 from autogluon_case.estimators.projection import Embedded, Projection
 from autogluon_case.estimators.reader import chunks
 from autogluon_case.estimators.recipes import check_count
@@ -51,7 +50,7 @@ def embed_cells(
     return CellVectors(index, model.encode(sentences or [""], device, verbose)[: len(sentences)])
 
 
-class CellTransformer(TransformerMixin, TableEstimator):
+class CellTransformer(TableTransformer):
     """Writes each cell as a sentence, embeds it, and applies PCA to each column. Reads no labels.
 
     Parameters

@@ -73,11 +73,12 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         target = Target.read(labels, frame, "classification")
         codes, first = np.unique(target.codes, return_index=True)
         classes = np.array(labels.iloc[first[codes >= 0]].tolist())
+        if classes.dtype.kind == "f":
+            check_classification_targets(classes)
         if not 0 < len(classes) <= MAX_CLASSES:
             raise ValueError(
                 f"y has {len(classes)} classes: CASEClassifier takes 1 to {MAX_CLASSES}."
             )
-        check_classification_targets(classes)
         hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))
         source = ModelSource.pin(self.model, self.revision)
         settings = ("columns", "context_rows", "context_tokens", "cell_tokens")
@@ -107,7 +108,7 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         starts = range(0, len(frame), _ROWS_AT_ONCE)
         for start in tqdm(starts, desc="CASE", delay=2, disable=not self.verbose):
             rows = [tuple(ids) for ids in self.tokenize(frame.iloc[start : start + _ROWS_AT_ONCE])]
-            distinct = list(dict.fromkeys(rows))
+            distinct = sorted(set(rows))
             found = scorer.log_probabilities(self.prefix_ids_, distinct, self.class_ids_)
             scores[start : start + len(rows)] = found[[distinct.index(row) for row in rows]]
         return softmax(scores, axis=1)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from autogluon_case.engine import hardware
@@ -17,7 +16,7 @@ from autogluon_case.engine.backbone import EngineSpec
 from autogluon_case.engine.embedder import Embedder
 from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.base import TableEstimator, draw_seed, training_frame
+from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
 from autogluon_case.estimators.budget import Estimate
 from autogluon_case.estimators.context import row_key
 from autogluon_case.estimators.embedding_run import EmbeddingRun
@@ -35,7 +34,7 @@ _OVERRUN = 1.25
 logger = logging.getLogger("autogluon.case")
 
 
-class CASETransformer(TransformerMixin, TableEstimator):
+class CASETransformer(TableTransformer):
     """Embeds rows with a language model that has read labelled training rows, then applies PCA.
 
     No row, nor a duplicate of it, is embedded against its own label. Parameters that default to

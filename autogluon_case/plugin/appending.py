@@ -34,6 +34,10 @@ class Task:
 
 
 class AppendingGenerator(Stamped, AbstractFeatureGenerator):
+    features_in: list[str]
+    feature_metadata: FeatureMetadata
+    feature_metadata_in: FeatureMetadata
+
     def __init__(
         self, base: AbstractFeatureGenerator | Literal[False] | None, verbosity: int
     ) -> None:

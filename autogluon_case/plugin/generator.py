@@ -56,7 +56,8 @@ class CASEFeatureGenerator(AppendingGenerator):
     larger_model : str or path
         Used in place of ``model`` when a time limit is known and leaves ample room.
     tfidf_components : int
-        Also appends this many TF-IDF columns for each varied text column.
+        Also appends this many TF-IDF columns for each varied text column, for the trees.
+        ``CASE-PROBE`` has n-grams of its own, so presets with it set 0.
     verbosity : int
         As in AutoGluon's generators.
     **params
@@ -77,7 +78,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         label: str | None = None,
         force: bool = False,
         larger_model: str | os.PathLike[str] | None = None,
-        tfidf_components: int = 0,
+        tfidf_components: int = 20,
         verbosity: int = 2,
         **params: Any,
     ) -> None:

@@ -26,6 +26,9 @@ class CASEPredictor(TabularPredictor):
         As for ``TabularPredictor``.
     """
 
+    _learner: Any
+    _trainer: Any
+
     def __init__(
         self, label: str, *args: Any, feature_generator: Any = None, **kwargs: Any
     ) -> None:

@@ -60,22 +60,24 @@ def _paper() -> dict[str, Any]:
 
 
 def _cells() -> dict[str, Any]:
-    generator = CellFeatureGenerator(base=CASEFeatureGenerator(), n_components=0)
+    generator = CellFeatureGenerator(base=_beside_probe(), n_components=0)
     return _portfolio(
         "medium_quality", generator, "CASE-PROBE", "CELL-MLP", "CELL-RESNET", "CELL-FT"
     )
 
 
-def _scaling() -> CASEFeatureGenerator:
-    return CASEFeatureGenerator(larger_model=LARGER_MODEL)
+def _beside_probe(larger_model: str | None = None) -> CASEFeatureGenerator:
+    return CASEFeatureGenerator(larger_model=larger_model, tfidf_components=0)
 
 
 PRESETS: dict[str, Callable[[], dict[str, Any]]] = {
     "case": lambda: _features(CASEFeatureGenerator()),
-    "case_medium": lambda: _portfolio("medium_quality", CASEFeatureGenerator(), "CASE-PROBE"),
-    "case_best": lambda: _portfolio("best_quality", _scaling(), "CASE-PROBE", "CASE-TABICL"),
+    "case_medium": lambda: _portfolio("medium_quality", _beside_probe(), "CASE-PROBE"),
+    "case_best": lambda: _portfolio(
+        "best_quality", _beside_probe(LARGER_MODEL), "CASE-PROBE", "CASE-TABICL"
+    ),
     "case_extreme": lambda: _portfolio(
-        "extreme_quality", _scaling(), "CASE-PROBE", "CASE-TABICL", "CASE-TABPFN"
+        "extreme_quality", _beside_probe(LARGER_MODEL), "CASE-PROBE", "CASE-TABICL", "CASE-TABPFN"
     ),
     "case_paper": _paper,
     "case_cells": _cells,

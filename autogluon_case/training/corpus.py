@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from autogluon_case.text.frames import as_frame
 MAX_ROWS_READ = 20_000
 _SUFFIXES = (".parquet", ".csv")
 
-Tables = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFrame]
+Tables: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,6 @@ from autogluon.core.utils.exceptions import TimeLimitExceeded
 from autogluon.tabular.models.tabicl.tabicl_model import TabICLModel
 from autogluon.tabular.models.tabpfnv2.tabpfnv2_5_model import RealTabPFNv2Model
 
-from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.models.base import skip
 
 _TRIAL_ROWS = 256
@@ -42,10 +41,10 @@ class _InContextModel(AbstractModel):
         if find_spec(self.package) is None:
             raise skip(f"it needs `pip install 'autogluon_case[{self.package}]'`")
         # AutoGluon counts the features before it drops those that the model ignores.
-        metadata = feature_metadata or self.feature_metadata
-        ngrams = metadata.get_features(required_special_types=[S_TEXT_NGRAM]) if metadata else []
-        unseen = {*ngrams, *side_columns.ALL}
-        X = X[[name for name in X.columns if name not in unseen]]
+        if self.is_initialized():
+            X = X[self.features]
+        elif feature_metadata is not None:  # A bag is asking, on behalf of its folds.
+            X = X[feature_metadata.get_features(invalid_special_types=[S_TEXT_NGRAM])]
         super().validate_fit_args(X=X, feature_metadata=feature_metadata, **kwargs)
 
     def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint test-oldest
+.PRECIOUS: $(VENV)/has-%
+
+demo: $(VENV)/has-demo
+	$(BIN)/python examples/quickstart.py
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The lowest supported transformers and the hub client it comes with, laid over the environment.
+test-oldest: $(VENV)/has-test
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest "transformers==5.24.1" "huggingface_hub<2" \
+		"numpy==$$($(BIN)/python -c 'import numpy; print(numpy.__version__)')"
+	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python -m pytest $(ARGS)
+
+$(VENV)/has-%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "torch>=2.10,<2.14" --editable ".[$*]"
+	touch $@

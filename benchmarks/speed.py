@@ -1,0 +1,188 @@
+"""Embedding speed, memory and error, beside the cache-copy method, e5 and the CPU's limit.
+
+Each method runs in a process of its own, so that its peak memory is its own.
+"""
+
+import copy
+import inspect
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from autogluon_case.engine.backbone import EngineSpec
+from autogluon_case.engine.batch import Batch
+from autogluon_case.engine.linear import Linear
+from autogluon_case.engine.loading import load_model, text_config
+from autogluon_case.engine.readout import Query
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.estimators.reader import Reader
+from autogluon_case.estimators.recipes import DEFAULT_MODEL, RECIPES
+from autogluon_case.text.targets import Target
+from benchmarks.common import Table, markdown, parser, read_manifest
+
+COPY_BATCH = 16
+ERROR_ROWS = 16
+# (table, recipe, rows timed)
+CASES = [
+    ("wine_vivino_price", "plain", 384),
+    ("michelin", "plain", 96),
+    ("wine_vivino_price", "paper", 128),
+    ("michelin", "paper", 48),
+]
+
+Measured = tuple[dict[str, float], np.ndarray | None]
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def in_own_process(work: Callable[[], Any]) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work).result()
+
+
+def matmul_rate(dtype: torch.dtype) -> float:
+    """FLOP/s of the fastest kernel that we know of, on the model's own shapes."""
+    rates = []
+    for n_in, n_out in ((576, 1536), (1536, 576)):
+        linear, x = Linear(torch.randn(n_out, n_in).to(dtype)), torch.randn(1024, n_in).to(dtype)
+        seconds = np.median([timed(partial(linear, x))[0] for _ in range(200)])
+        rates.append(2 * 1024 * n_in * n_out / seconds)
+    return float(max(rates))
+
+
+def flops(spec: EngineSpec, prefix: int, queries: list[Query]) -> float:
+    """Per row. A last layer that is read at one token needs only keys and values for the rest."""
+    config = text_config(spec.source)
+    width, keys = config.hidden_size, config.num_key_value_heads * config.head_dim
+    lengths = np.array([len(query.ids) for query in queries])
+    per_token = 2 * width * (2 * width + 3 * config.intermediate_size) + 4 * width * (
+        prefix + lengths / 2
+    )
+    full_tokens = lengths * spec.readout.depth - (lengths - 1) * spec.readout.ends_on_last_token
+    return float(np.mean(full_tokens * per_token + lengths * spec.readout.depth * 4 * width * keys))
+
+
+def engine(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Measured:
+    backbone = spec.backbone()
+    priming, _ = timed(lambda: backbone.primed(prefix))
+    latency = np.median([timed(partial(spec.embed, prefix, [query]))[0] for query in queries[:5]])
+    rate = matmul_rate(backbone.dtype)
+    seconds, vectors = timed(lambda: spec.embed(prefix, queries))
+    limit = (rate + matmul_rate(backbone.dtype)) / 2 / flops(spec, len(prefix), queries)
+    speed = {"rows/s": len(queries) / seconds, "priming s": priming, "one row s": float(latency)}
+    return speed | {"peak GB": peak_gigabytes(), "limit rows/s": limit}, vectors
+
+
+def cache_copy(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Measured:
+    """transformers, with the prefix's cache copied for each batch. Same layers and dtype."""
+    model = load_model(spec.source, spec.resolve()[1])
+    if spec.readout.depth < len(model.layers):
+        model.layers, model.norm = model.layers[: spec.readout.depth], torch.nn.Identity()
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
+    def embed(part: list[Query]) -> torch.Tensor:
+        copied = copy.deepcopy(primed)
+        copied.batch_repeat_interleave(len(part))
+        batch = Batch([query.ids for query in part])
+        # Padding goes on the right, where a causal model does not see it.
+        hidden = model(
+            batch.ids[batch.grid], output_hidden_states=True, **{name: copied}
+        ).hidden_states
+        states = {
+            tap.layer: hidden[tap.layer].flatten(0, 1)[batch.grid_slot].float()
+            for tap in spec.readout.taps
+        }
+        if spec.readout.ends_on_last_token:
+            states[spec.readout.depth] = states[spec.readout.depth][batch.last]
+        return spec.readout.pool(states, batch, part)
+
+    with torch.inference_mode():
+        priming, primed = timed(lambda: model(torch.tensor([prefix]), use_cache=True)[name])
+        latency = min(timed(partial(embed, [query]))[0] for query in queries[:2])
+        parts = [
+            queries[start : start + COPY_BATCH] for start in range(0, len(queries), COPY_BATCH)
+        ]
+        seconds, vectors = timed(lambda: torch.cat([embed(part) for part in parts]).numpy())
+    speed = {"rows/s": len(queries) / seconds, "priming s": priming, "one row s": latency}
+    return speed | {"peak GB": peak_gigabytes()}, vectors
+
+
+def e5(frame: pd.DataFrame, rows: int) -> Measured:
+    import skrub
+
+    texts = [frame[name] for name in frame.select_dtypes(object) if frame[name].nunique() >= 40]
+    pairs = [(skrub.TextEncoder().fit(column.tail(32)), column) for column in texts]
+    seconds, _ = timed(lambda: [encoder.transform(column.head(rows)) for encoder, column in pairs])
+    latency, _ = timed(lambda: [encoder.transform(column.head(1)) for encoder, column in pairs])
+    return {"rows/s": rows / seconds, "one row s": latency, "peak GB": peak_gigabytes()}, None
+
+
+def measure(table: Table, recipe: str, rows: int) -> pd.DataFrame:
+    train, test = table.split(512, seed=0)
+    features = train.drop(columns=table.label)
+    reader = Reader.for_table(
+        features, ModelSource.pin(DEFAULT_MODEL), RECIPES[recipe], table.label, 0
+    )
+    chooser = reader.chooser(features, Target.read(train[table.label], features))
+    prefix = chooser.guarded(reader.row_format().header()).prefixes[0].tolist()
+    queries = reader.queries(test.head(rows))
+    spec = EngineSpec(reader.source, reader.readout(), "cpu", "auto")
+    methods = {
+        "engine": partial(engine, spec, prefix, queries),
+        "cache copy": partial(cache_copy, spec, prefix, queries[: max(COPY_BATCH, rows // 4)]),
+    }
+    if recipe == "plain":
+        methods["e5"] = partial(e5, test.drop(columns=table.label), rows)
+    in_float32 = EngineSpec(reader.source, reader.readout(), "cpu", "float32")
+    exact = in_own_process(partial(in_float32.embed, prefix, queries[:ERROR_ROWS]))
+    results = {}
+    for name, method in methods.items():
+        results[name], vectors = in_own_process(method)
+        if vectors is not None:
+            # Against the spread between rows: all rows point the same way, so cosines hide errors.
+            error = np.linalg.norm(vectors[:ERROR_ROWS] - exact) / np.linalg.norm(
+                exact - exact.mean(0)
+            )
+            results[name]["error"] = float(error)
+    tokens = np.mean([len(query.ids) for query in queries])
+    print(
+        f"\n{table.name}, {recipe} recipe: {len(prefix)}-token prefix, {tokens:.0f} tokens a row\n"
+    )
+    return pd.DataFrame(results).T
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
+    args = options.parse_args()
+    tables = read_manifest(args.tables)
+    for name, recipe, rows in (CASES[number] for number in args.cases):
+        results = measure(tables[name], recipe, rows)
+        ours, copied = results.loc["engine"], results.loc["cache copy"]
+        print(markdown(results, digits=2))
+        print(
+            f"{ours['rows/s'] / copied['rows/s']:.1f}x the cache-copy method, "
+            f"in {ours['peak GB'] / copied['peak GB']:.0%} of its memory, "
+            f"at {ours['rows/s'] / ours['limit rows/s']:.0%} of the limit",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+import functools
+import logging
+import os
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback on every system.
+os.environ["MPLBACKEND"] = "Agg"
+
+import pytest
+from autogluon.tabular import TabularPredictor
+from hypothesis import settings
+
+from autogluon_case import CASEFeatureGenerator, CASETransformer
+from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.embedder import recent_vectors
+from tests import tiny
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
+settings.load_profile("quick")
+
+QUICK_TREES = {"GBM": {"num_boost_round": 20}}
+IN_PROCESS = {"fold_fitting_strategy": "sequential_local"}
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return functools.cache(lambda name: tiny.save(tmp_path_factory.mktemp(name), name))
+
+
+@pytest.fixture(scope="session")
+def llama(checkpoint):
+    return checkpoint("llama")
+
+
+@pytest.fixture(autouse=True)
+def _no_vectors_from_other_tests():
+    recent_vectors.clear()
+
+
+@pytest.fixture(scope="session")
+def transformer(llama):
+    return functools.partial(CASETransformer, llama, dtype="float32", n_components=8)
+
+
+@pytest.fixture(scope="session")
+def generator(llama):
+    return functools.partial(
+        CASEFeatureGenerator, llama, dtype="float32", n_components=8, tfidf_components=0
+    )
+
+
+@pytest.fixture
+def fit(tmp_path_factory, generator):
+    """A quick AutoGluon fit. An option set to None is left out."""
+
+    def run(train, kind=TabularPredictor, init=None, **options):
+        init = {"path": str(tmp_path_factory.mktemp("fit") / "saved"), "verbosity": 0} | (
+            init or {}
+        )
+        defaults = {
+            "feature_generator": generator(),
+            "hyperparameters": QUICK_TREES,
+            "ag_args_ensemble": dict(IN_PROCESS),
+            "raise_on_model_failure": True,
+        }
+        options = {name: value for name, value in (defaults | options).items() if value is not None}
+        return kind("kind", **init).fit(train, **options)
+
+    return run
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Every (prefix, row) that reaches the model."""
+    seen, embed = [], Backbone.embed
+
+    def spy(self, prefix, queries, readout):
+        seen.extend((tuple(prefix), tuple(query.ids)) for query in queries)
+        return embed(self, prefix, queries, readout)
+
+    monkeypatch.setattr(Backbone, "embed", spy)
+    return seen
+
+
+@pytest.fixture
+def log():
+    """AutoGluon's logger does not propagate, so caplog misses it."""
+    lines, handler, logger = [], logging.Handler(), logging.getLogger("autogluon")
+    handler.emit = lambda record: lines.append(record.getMessage())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    yield lines
+    logger.removeHandler(handler)

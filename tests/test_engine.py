@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autogluon_case import CASETransformer
+from autogluon_case.engine import attention, hardware, linear
+from autogluon_case.engine.backbone import Backbone, EngineSpec
+from autogluon_case.engine.batch import split_by_length
+from autogluon_case.engine.decoder import SharedPrefixDecoder
+from autogluon_case.engine.loading import load_model
+from autogluon_case.engine.readout import Query, Readout, Tap
+from autogluon_case.engine.source import ModelSource
+from tests import tiny
+
+READOUT = Readout((Tap(2, "mean"), Tap(3, "last"), Tap(1, "cells")))
+CPU = torch.device("cpu")
+SHARED = ["llama", "mistral", "qwen2", "qwen3", "gemma3", "gemma3-wrapped"]
+DEVICES = ["cpu", *(name for name in ("cuda", "mps") if hardware.is_present(name))]
+
+
+def random_job(prefix_length):
+    rng = np.random.default_rng(0)
+    rows = [rng.integers(3, 400, n).tolist() for n in (2, 7, 7, 40, 3, 19)]
+    return rng.integers(3, 400, prefix_length).tolist(), [
+        Query(row, [(1, 2), (0, 2)]) for row in rows
+    ]
+
+
+@torch.no_grad()
+def full_pass(model, prefix, queries):
+    vectors = []
+    for query in queries:
+        hidden = model(torch.tensor([prefix + query.ids]), output_hidden_states=True).hidden_states
+        one, two, three = (hidden[layer][0, len(prefix) :] for layer in (1, 2, 3))
+        vectors.append(torch.cat([two.mean(0), three[-1], one[1], one[:2].mean(0)]))
+    return torch.stack(vectors)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("prefix_length", [5, 1100])
+@pytest.mark.parametrize("architecture", [*SHARED, "gpt2", "gemma2"])
+def test_equals_a_full_forward_pass(checkpoint, architecture, prefix_length, device):
+    spec = EngineSpec(ModelSource.pin(checkpoint(architecture)), READOUT, device, "float32")
+    job = random_job(prefix_length)
+    reference = tiny.model(architecture)
+    assert tiny.relative_error(spec.embed(*job), full_pass(reference, *job)) < 1e-4
+    assert isinstance(spec.backbone().decoder, SharedPrefixDecoder) == (architecture in SHARED)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3"])
+def test_the_path_of_gpus_and_other_cpus_is_exact(architecture, monkeypatch):
+    for module in (attention, linear):
+        monkeypatch.setattr(module, "can_pack", lambda *_: False)
+    job = random_job(600)
+    found = Backbone(tiny.model(architecture).model, 3, CPU).embed(*job, READOUT)
+    assert tiny.relative_error(found, full_pass(tiny.model(architecture), *job)) < 1e-4
+
+
+@pytest.mark.parametrize("factor", [4, 12, 60])
+def test_huge_attention_scores_stay_exact(factor):
+    def sharpened():
+        model = tiny.model("llama")
+        model.model.layers[0].self_attn.q_proj.weight.data *= factor
+        return model
+
+    job = random_job(40)
+    found = Backbone(sharpened().model, 3, CPU).embed(*job, READOUT)
+    assert tiny.relative_error(found, full_pass(sharpened(), *job)) < 2e-4
+
+
+@pytest.mark.parametrize("recipe", ["plain", "paper"])
+def test_the_real_default_model(recipe):
+    X, y = tiny.features_and_labels(12)
+    rows = tiny.features_and_labels(6, seed=1)[0]
+    options = {"recipe": recipe, "readout": [(5 / 6, "last")] if recipe == "plain" else None}
+    fitted = CASETransformer(dtype="float32", context_rows=2, **options).fit(X, y)
+    model = load_model(fitted.reader_.source, torch.float32)
+    with torch.no_grad():
+        passes = [
+            model(torch.tensor([fitted.prefix_ids_ + ids]), output_hidden_states=True)
+            for ids in fitted.tokenize(rows)
+        ]
+    expected = [p.hidden_states[25 if recipe == "plain" else 30][0, -1].numpy() for p in passes]
+    assert tiny.relative_error(fitted.embed(rows), expected) < 1e-3
+    assert tiny.relative_error(fitted.set_params(dtype="bfloat16").embed(rows), expected) < 0.3
+
+
+@pytest.mark.parametrize("architecture", ["bert", "mamba"])
+def test_other_architectures_are_refused(checkpoint, architecture):
+    with pytest.raises((ValueError, OSError), match="not supported|missing"):
+        CASETransformer(checkpoint(architecture)).fit(*tiny.features_and_labels(10))
+
+
+def test_layers_past_the_readout_are_not_kept(llama):
+    spec = EngineSpec(ModelSource.pin(llama), Readout((Tap(2, "last"),)))
+    assert len(spec.backbone().decoder.layers) == 2
+
+
+def test_a_row_alone_and_beside_a_long_one(llama):
+    spec = EngineSpec(ModelSource.pin(llama), READOUT, dtype="float32")
+    prefix, queries = random_job(50)
+    apart = np.vstack([spec.embed(prefix, [query]) for query in queries])
+    assert tiny.relative_error(apart, spec.embed(prefix, queries)) < 1e-4
+
+
+def test_overflow_is_an_error():
+    model = tiny.model("gemma3").model
+    model.layers[0].mlp.up_proj.weight.data *= 3e4
+    with pytest.raises(FloatingPointError, match="float16"):
+        Backbone(model.half(), 3, CPU).embed(*random_job(5), READOUT)
+
+
+def test_batches_shrink_when_memory_runs_out(monkeypatch):
+    backbone, job = Backbone(tiny.model("llama").model, 3, CPU), random_job(5)
+    states, most = backbone.decoder.states, 45
+
+    def small_card(prefix, batch, *args):
+        if len(batch.ids) > most:
+            raise torch.OutOfMemoryError
+        return states(prefix, batch, *args)
+
+    monkeypatch.setattr(backbone.decoder, "states", small_card)
+    assert (
+        tiny.relative_error(backbone.embed(*job, READOUT), full_pass(tiny.model("llama"), *job))
+        < 1e-4
+    )
+    most = 10
+    with pytest.raises(MemoryError, match="single row"):
+        backbone.embed(*job, READOUT)
+
+
+@given(st.lists(st.integers(1, 300), max_size=60), st.integers(1, 600))
+def test_batches_hold_each_row_once_within_the_budget(lengths, budget):
+    batches = list(split_by_length(lengths, budget))
+    assert sorted(row for batch in batches for row in batch) == list(range(len(lengths)))
+    assert all(len(rows) == 1 or sum(lengths[row] for row in rows) <= budget for rows in batches)
+
+
+def test_layers_spread_over_cards():
+    assert hardware.spread_layers([10] * 4, [100, 100], reserved=5) == [0, 0, 0, 0]
+    assert hardware.spread_layers([10] * 4, [40, 40], reserved=5) == [0, 0, 1, 1]
+    with pytest.raises(MemoryError, match="smaller model"):
+        hardware.spread_layers([10] * 4, [20, 20], reserved=5)
+
+
+def test_thread_limit_holds_and_is_lifted(transformer, monkeypatch):
+    before, during, states = torch.get_num_threads(), set(), SharedPrefixDecoder.states
+    monkeypatch.setattr(
+        SharedPrefixDecoder, "states", lambda *a: during.add(torch.get_num_threads()) or states(*a)
+    )
+    transformer(num_cpus=1).fit(*tiny.features_and_labels(10))
+    assert (during, torch.get_num_threads()) == ({1}, before)

@@ -1,0 +1,133 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case.plugin.models import foundation
+from tests import tiny
+from tests.conftest import QUICK_TREES
+
+KEYS = pytest.mark.parametrize("key", ["CASE-TABICL", "CASE-TABPFN"])
+
+
+def save_checkpoint(path, key, regression):
+    torch.manual_seed(0)
+    extra = {}
+    if key == "CASE-TABICL":
+        from tabicl._model.tabicl import TabICL
+
+        config = {
+            "max_classes": 0 if regression else 10,
+            "embed_dim": 16,
+            "col_num_inds": 4,
+            "row_num_cls": 2,
+        }
+        for part in ("col", "row", "icl"):
+            config |= {f"{part}_num_blocks": 1, f"{part}_nhead": 2}
+        network = TabICL(**config)
+    else:
+        from tabpfn.architectures import tabpfn_v2
+        from tabpfn.model_loading import get_loss_criterion
+
+        config = {
+            "max_num_classes": 0 if regression else 10,
+            "num_buckets": 20,
+            "emsize": 16,
+            "nlayers": 1,
+            "nhead": 2,
+        }
+        parsed = tabpfn_v2.parse_config(config)[0]
+        network = tabpfn_v2.get_architecture(parsed)
+        if regression:
+            extra = {
+                f"criterion.{k}": v for k, v in get_loss_criterion(parsed).state_dict().items()
+            }
+            extra["criterion.borders"] = torch.linspace(-4, 4, 21)
+    for weight in network.parameters():
+        if not weight.any():  # Layers that start at zero would make predictions constant.
+            torch.nn.init.normal_(weight, std=0.3)
+    torch.save({"config": config, "state_dict": network.state_dict() | extra}, path)
+    return {"checkpoint": str(path), "n_estimators": 1}
+
+
+@KEYS
+@pytest.mark.parametrize(("problem", "folds"), [("multiclass", 2), ("regression", 0)])
+def test_case_columns_reach_the_model(fit, tmp_path, key, problem, folds):
+    # Fewer features are allowed than there are with the n-grams.
+    params = save_checkpoint(tmp_path / "tiny.ckpt", key, problem == "regression") | {
+        "ag.max_features": 25
+    }
+    train = tiny.with_target(problem, 400)
+    train["name"] += " " + train["place"] + " " + train["place"]
+    predictor = fit(train, hyperparameters={key: params}, num_bag_folds=folds, refit_full=True)
+    assert len(predictor.features("transformed")) > 25
+    name = predictor.model_names()[0]
+    model = predictor._trainer.load_model(name)
+    seen = (model.load_child(model.models[0]) if folds else model).features
+    assert {"case_0", "size", "place"} <= set(seen)
+    assert not any(feature.startswith("__") for feature in seen)
+
+    def predict(source, features, model):
+        method = source.predict if problem == "regression" else source.predict_proba
+        return method(features, model, transform_features=False).to_numpy()
+
+    features = predictor.transform_features(train.head(20))
+    reloaded = TabularPredictor.load(predictor.path)
+    for model in (name, f"{name}_FULL"):
+        expected = predict(predictor, features, model)
+        np.testing.assert_allclose(predict(reloaded, features, model), expected, atol=1e-6)
+        moved = features.assign(**{f"case_{i}": -features[f"case_{i}"] for i in range(8)})
+        assert np.abs(predict(predictor, moved, model) - expected).max() > 1e-4
+
+
+@KEYS
+@pytest.mark.parametrize("lacking", ["package", "download", "file"])
+def test_the_ensemble_goes_on_without_them(fit, monkeypatch, tmp_path, log, key, lacking):
+    def offline(*args, **kwargs):
+        raise OSError("no network")
+
+    if lacking == "package":
+        monkeypatch.setattr(foundation, "find_spec", lambda name: None)
+    monkeypatch.setattr("tabicl._sklearn.classifier.hf_hub_download", offline)
+    monkeypatch.setattr(
+        "tabpfn.model_loading.download_model", lambda *a, **k: [OSError("no network")]
+    )
+    params = {"checkpoint": str(tmp_path / "absent.ckpt")} if lacking == "file" else {}
+    if key == "CASE-TABPFN":
+        params["custom_model_dir"] = str(tmp_path)
+    predictor = fit(
+        tiny.table(), init={"verbosity": 2}, hyperparameters=QUICK_TREES | {key: params}
+    )
+    assert predictor.model_names() == ["LightGBM", "WeightedEnsemble_L2"]
+    advice = "pip install 'autogluon_case[" if lacking == "package" else "download them from"
+    assert sum(advice in line for line in log) == 1
+
+
+def test_tabpfn_stays_within_ten_classes(fit, tmp_path):
+    train = tiny.table(300)
+    train["kind"] = train["name"].str.split().str[-1]
+    params = save_checkpoint(tmp_path / "tiny.ckpt", "CASE-TABPFN", regression=False)
+    predictor = fit(train, hyperparameters=QUICK_TREES | {"CASE-TABPFN": params})
+    assert "CASETabPFN" not in predictor.model_names()
+
+
+def test_a_prediction_that_would_overrun_is_not_started(tmp_path, monkeypatch):
+    from autogluon.core.utils.exceptions import TimeLimitExceeded
+    from tabicl import TabICLClassifier
+
+    now, predict = [0.0], TabICLClassifier.predict
+    monkeypatch.setattr(foundation.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(
+        TabICLClassifier, "predict", lambda *a: now.__setitem__(0, now[0] + 100) or predict(*a)
+    )
+    params = save_checkpoint(tmp_path / "tiny.ckpt", "CASE-TABICL", regression=False)
+    X = tiny.table(1000)[["size", "count"]]
+
+    def fit_within(seconds):
+        model = foundation.CASETabICLModel(path=str(tmp_path), hyperparameters=params)
+        return model.fit(X=X, y=pd.Series(np.arange(1000) % 2), time_limit=seconds)
+
+    with pytest.raises(TimeLimitExceeded):
+        fit_within(300)
+    assert fit_within(3000).model.n_samples_in_ == 1000
