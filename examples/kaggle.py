@@ -15,12 +15,18 @@ from autogluon_case import CASEFeatureGenerator, CASEPredictor
 
 def read(path: Path, verbatim: list[str], **options: Any) -> pd.DataFrame:
     """``verbatim`` columns stay exactly as written: "007" is not 7, and "NA" is not missing."""
-    frame = pd.read_csv(
-        path, converters=dict.fromkeys(verbatim, str), index_col=False, low_memory=False, **options
-    )
+    as_written = dict.fromkeys(verbatim, str)
+    try:
+        frame = pd.read_csv(
+            path, converters=as_written, index_col=False, low_memory=False, **options
+        )
+    except (OSError, ValueError) as error:
+        raise SystemExit(
+            f"Cannot read {path} as comma-separated UTF-8 with one header line: {error}"
+        ) from error
     if missing := [name for name in verbatim if name not in frame]:
         raise SystemExit(f"{path} lacks {missing}. Read as comma-separated, it has {list(frame)}.")
-    return frame
+    return frame[~(frame.isna() | (frame == "")).all(axis=1)]  # Spreadsheets add empty rows.
 
 
 def main() -> None:
@@ -52,8 +58,10 @@ def main() -> None:
     labels = numbers if numbers.notna().mean() > 0.9 else train[args.label]
     problem_type = args.problem_type or infer_problem_type(labels.dropna(), silent=True)
     if problem_type == "regression":
+        if numbers.isna().any():
+            odd = train.loc[numbers.isna(), args.label].iloc[0]
+            raise SystemExit(f"The label {odd!r} in {args.train} is not a plain number.")
         train[args.label] = numbers
-        train = train[numbers.notna()]
         if args.probabilities:
             parser.error(
                 "--probabilities needs classes; set --problem-type if that is what they are"

@@ -154,6 +154,8 @@ def test_identifiers_and_hashes_are_not_read():
         (["2024-01-05", "2023-12-01T08:00:00Z"], False),
         (["red", "blue"], True),
         (["東", "西"], True),
+        (["🍜", "🍕"], True),
+        (["€5", "€7.50"], False),
         ([f"{a}.{b}@example.org" for a in tiny.FISH for b in tiny.TREES], True),
         ([f"Route {n} north" for n in range(40)], True),
     ],

@@ -203,8 +203,8 @@ def test_moved_and_loaded_in_a_fresh_offline_process(fit, tmp_path, monkeypatch)
     pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / "out.pkl"), expected)
 
 
-def test_deployment_importance_and_distillation(fit, tmp_path):
-    predictor = fit(tiny.table(), hyperparameters=WITH_PROBE, num_bag_folds=2)
+def test_deployment_importance_and_distillation(fit, generator, tmp_path):
+    predictor = fit(tiny.table(300), feature_generator=generator(tfidf_components=20), hyperparameters=WITH_PROBE, num_bag_folds=2)
     assert predictor.feature_importance(TEST, num_shuffle_sets=2).index[0] == "name"
     clone = TabularPredictor.load(predictor.clone_for_deployment(str(tmp_path / "clone")))
     pd.testing.assert_frame_equal(clone.predict_proba(TEST), predictor.predict_proba(TEST))
@@ -246,3 +246,14 @@ def test_plot_and_prompt(fit, problem):
     if problem == "binary":
         assert [text.get_text().strip() for text in ax.get_legend().texts] == ["$5_^$", "_tree"]
     assert prompt_text(predictor, train.head(1)).endswith(f"{train['name'][0]} | kind:")
+
+
+def test_tfidf_columns_come_by_default_and_stay_small(llama):
+    X, y = tiny.features_and_labels()
+    X = X.assign(**{f"text{i}": tiny.table(seed=i)["name"] for i in range(10)})
+    ours = CASEFeatureGenerator(llama, base=False)
+    out = ours.fit_transform(X, y).filter(like="tfidf")
+    assert out.shape == (120, 8 * 20)
+    assert len(pickle.dumps(ours)) < 5e6
+    for rows in (0, 1, 120):
+        pd.testing.assert_frame_equal(ours.transform(X.head(rows))[out.columns], out.head(rows))

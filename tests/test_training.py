@@ -68,8 +68,15 @@ def test_unreadable_tables_are_named_and_skipped(llama, tmp_path, log):
     TABLES[1].to_parquet(tmp_path / "good.parquet")
     (tmp_path / "broken.parquet").write_bytes(b"PAR1")
     (tmp_path / "empty.csv").touch()
+    TABLES[0].to_csv(tmp_path / "semicolons.csv", sep=";", index=False)
+    (tmp_path / "title.csv").write_text("Report,,,,\n" + TABLES[0].to_csv(index=False))
     assert len(list(tasks(llama, tmp_path, size=30))) == 30
-    assert sorted(line.split()[3] for line in log) == ["broken.parquet:", "empty.csv:"]
+    assert sorted(line.split()[3] for line in log) == [
+        "broken.parquet:",
+        "empty.csv:",
+        "semicolons.csv:",
+        "title.csv:",
+    ]
     with pytest.raises(ValueError, match="None of the tables"):
         train_tlm([TABLES[0][["kind"]]], llama, tmp_path / "out", **QUICK)
     assert not (tmp_path / "out").exists()

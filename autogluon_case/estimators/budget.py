@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -16,6 +17,8 @@ _SAMPLE_ROWS = 512
 _TRIAL_TOKENS = 600
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
+_MANY_ROWS = 1000
+_MUCH_WORK = 4e11  # Tokens x layers x width²: 40,000 tokens of the default model.
 _MARGIN = 0.85
 
 logger = logging.getLogger("autogluon.case")
@@ -29,19 +32,32 @@ class Estimate:
     """The cost of embedding ``frame``, from the measured speed on its first rows."""
 
     def __init__(self, reader: Reader, frame: pd.DataFrame, spec: EngineSpec) -> None:
-        self._n_rows = len(frame)
+        self._reader, self._spec, self._n_rows = reader, spec, len(frame)
         self._sample = frame.sample(min(len(frame), _SAMPLE_ROWS), random_state=0)
-        trial: list[Query] = []
-        for query in reader.queries(self._sample.head(128)):
-            if sum(len(query.ids) for query in trial) < _TRIAL_TOKENS:
-                trial.append(query)
-        header = reader.row_format().header()
-        spec.embed(header, trial[:1])  # Loading and warming up are not throughput.
-        start = time.perf_counter()
-        spec.embed(header, trial)
-        self._seconds_per_token = (time.perf_counter() - start) / sum(len(q.ids) for q in trial)
+
+    def may_be_long(self) -> bool:
+        """Without running the model: whether timing it is worth the while."""
+        config = text_config(self._reader.source)
+        work = self._tokens(self._reader) * config.num_hidden_layers * config.hidden_size**2
+        return self._n_rows >= _MANY_ROWS or work > _MUCH_WORK
 
     def seconds(self, reader: Reader) -> float:
+        return self._tokens(reader) * self._seconds_per_token
+
+    @cached_property
+    def _seconds_per_token(self) -> float:
+        trial: list[Query] = []
+        for query in self._reader.queries(self._sample.head(128)):
+            if sum(len(query.ids) for query in trial) < _TRIAL_TOKENS:
+                trial.append(query)
+        header = self._reader.row_format().header()
+        self._spec.embed(header, trial[:1])  # Loading and warming up are not throughput.
+        start = time.perf_counter()
+        self._spec.embed(header, trial)
+        return (time.perf_counter() - start) / sum(len(query.ids) for query in trial)
+
+    def _tokens(self, reader: Reader) -> float:
+        """All the work, in tokens without a prefix."""
         distinct = {tuple(query.ids) for query in reader.queries(self._sample)}
         row = sum(map(len, distinct)) / len(distinct)
         rows = len(distinct) * self._n_rows / len(self._sample)
@@ -50,13 +66,15 @@ class Estimate:
         prefix = min(prefix, int(row * min(recipe.context_rows, rows / 2)))
         tokens = (rows + min(ANCHOR_ROWS, 4 * rows)) * row + (1 + group_count(prefix)) * prefix
         # Attention to the prefix, against the layers' other work.
-        attention = prefix / (4 * text_config(reader.source).hidden_size)
-        return tokens * self._seconds_per_token * (1 + attention)
+        return tokens * (1 + prefix / (4 * text_config(reader.source).hidden_size))
 
-    def shrink(self, reader: Reader, seconds_left: float) -> Reader:
+    def shrink(self, reader: Reader, deadline: float) -> Reader:
         """Halve the cell cap and the context until the work fits."""
+        if time.monotonic() >= deadline:
+            raise TimeBudgetError("no time is left for embedding")
         full = reader
-        while (seconds := self.seconds(reader)) > _MARGIN * seconds_left:
+        # The clock is read after the estimate, which may have loaded the model.
+        while (seconds := self.seconds(reader)) > _MARGIN * (left := deadline - time.monotonic()):
             recipe = reader.recipe
             smaller = recipe.override(
                 cell_tokens=_halve(recipe.cell_tokens, _FEWEST_CELL_TOKENS),
@@ -65,7 +83,7 @@ class Estimate:
             if smaller == recipe:
                 raise TimeBudgetError(
                     f"embedding {self._n_rows:,} rows needs about {seconds:.0f} s even with cells "
-                    f"cut to {recipe.cell_tokens} tokens, and {max(seconds_left, 0):.0f} s are left"
+                    f"cut to {recipe.cell_tokens} tokens, and {max(left, 0):.0f} s are left"
                 )
             reader = replace(reader, recipe=smaller)
         if reader is not full:

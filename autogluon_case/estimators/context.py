@@ -95,6 +95,9 @@ class ContextChooser:
         prefixes = [self._prefix(header, rows) for rows in choices]
         return Context(prefixes, guard, main, self._anchors(choices))
 
+    def rows_with(self, keys: list[int]) -> np.ndarray:
+        return self.distinct[np.isin(self.keys[self.distinct], keys)]
+
     def _anchors(self, choices: list[list[int]]) -> list[int]:
         count = min(max(8, ANCHOR_ROWS // len(choices)), 32)
         in_context = {self.keys[row] for rows in choices for row in rows}

@@ -12,6 +12,7 @@ from autogluon_case.text.cells import column_texts
 from autogluon_case.text.columns import most_varied
 
 _MAX_COLUMNS = 8
+_FIT_ROWS = 10_000
 
 
 def ngram_columns(frame: pd.DataFrame) -> list[str]:
@@ -30,21 +31,24 @@ def count_ngrams(n_features: int) -> HashingVectorizer:
 
 
 class ReducedTfidf:
-    """A few dense columns for each varied column: the paper's companion to CASE."""
+    """A few dense columns for each varied column."""
 
     def __init__(self, frame: pd.DataFrame, n_components: int) -> None:
+        if len(frame) > _FIT_ROWS:
+            frame = frame.sample(_FIT_ROWS, random_state=0)
         self.pipelines: dict[str, Any] = {
             name: make_pipeline(
                 count_ngrams(2**12),
                 TfidfTransformer(sublinear_tf=True),
                 TruncatedSVD(min(n_components, len(frame)), random_state=0),
             ).fit(column_texts(frame[name], short=False))
-            for name in ngram_columns(frame)
+            for name in frame.columns
         }
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
-        parts = [
-            pipeline.transform(column_texts(frame[name], short=False) or [""])[: len(frame)]
-            for name, pipeline in self.pipelines.items()
-        ]
-        return np.hstack([np.empty((len(frame), 0), dtype=np.float32), *parts])
+        parts = [np.empty((len(frame), 0), dtype=np.float32)]
+        for name, pipeline in self.pipelines.items():
+            codes, distinct = pd.factorize(np.array(column_texts(frame[name], short=False), object))
+            pieces = np.array_split(np.append(distinct, ""), 1 + len(distinct) // _FIT_ROWS)
+            parts.append(np.vstack([pipeline.transform(piece) for piece in pieces])[codes])
+        return np.hstack(parts)

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ from autogluon_case.text.frames import select
 from autogluon_case.text.targets import Target
 
 PROJECTION_ROWS = 4096
-_LONG_JOB_ROWS = 1000
 _LONG_JOB_SECONDS = 30
 _OVERRUN = 1.25
 
@@ -183,14 +183,13 @@ class CASETransformer(TableTransformer):
         frame = training_frame(X)
         target = Target.read(y, frame, self.target_type)
         reader = self._new_reader(frame, target.name)
-        sample = (
-            frame
-            if len(frame) <= PROJECTION_ROWS
-            else frame.sample(PROJECTION_ROWS, random_state=0)
-        )
-        work = sample if apply_to is None else apply_to
+        work = frame.head(PROJECTION_ROWS) if apply_to is None else apply_to
         reader = self._plan(reader, work, start)
-        context = reader.chooser(frame, target).guarded(reader.row_format().header())
+        chooser = reader.chooser(frame, target)
+        context = chooser.guarded(reader.row_format().header())
+        # With the guarded rows in the sample, no later chunk has a spare prefix primed again.
+        drawn = np.random.default_rng(0).permutation(len(frame))[:PROJECTION_ROWS]
+        sample = frame.iloc[np.union1d(drawn, chooser.rows_with(list(context.guard)))]
         deadline = None if self.time_limit is None else start + _OVERRUN * self.time_limit
         run = EmbeddingRun(
             reader, context, self._embedder(reader), len(work), self.verbose, deadline
@@ -231,16 +230,15 @@ class CASETransformer(TableTransformer):
         return reader
 
     def _plan(self, reader: Reader, work: pd.DataFrame, start: float) -> Reader:
-        # This process's speed says nothing of a cluster's.
-        if self.ray_workers or (self.time_limit is None and len(work) < _LONG_JOB_ROWS):
+        if self.ray_workers:  # This process's speed says nothing of a cluster's.
             return reader
         estimate = Estimate(reader, work, self._spec(reader))
         if self.time_limit is not None:
-            reader = estimate.shrink(reader, self.time_limit - (time.monotonic() - start))
-        if self.verbose and (seconds := estimate.seconds(reader)) > _LONG_JOB_SECONDS:
-            logger.info(
-                f"CASE: embedding {len(work):,} rows will take about {seconds / 60:.1f} min."
-            )
+            reader = estimate.shrink(reader, start + self.time_limit)
+        if self.verbose and estimate.may_be_long():
+            seconds = estimate.seconds(reader)
+            if seconds > _LONG_JOB_SECONDS:
+                logger.info(f"CASE: {len(work):,} rows will take about {seconds / 60:.1f} min.")
         return reader
 
     def _spec(self, reader: Reader) -> EngineSpec:
@@ -252,11 +250,10 @@ class CASETransformer(TableTransformer):
         return Embedder(self._spec(reader), self.cache_dir, self.ray_workers, cache_scope)
 
     def _to_frame(self, vectors: Iterator[Embedded], index: pd.Index) -> pd.DataFrame:
-        blocks = [self.projection_(chunk) for chunk in vectors]
+        first = list(islice(vectors, 1))  # In fit_transform, this is when the fit happens.
+        blocks = (self.projection_(chunk) for chunk in chain(first, vectors))
         names = self.get_feature_names_out()
-        return pd.DataFrame(
-            _stack(iter(blocks), len(index), len(names)), index=index, columns=names
-        )
+        return pd.DataFrame(_stack(blocks, len(index), len(names)), index=index, columns=names)
 
 
 def _stack(blocks: Iterator[np.ndarray], n_rows: int, width: int) -> np.ndarray:

@@ -17,7 +17,8 @@ _SAMPLE_CHARS = 200
 
 Kind = Literal["constant", "identifier", "number", "digit code", "flag", "words"]
 
-_NUMBER_OR_DATE = re.compile(r"[\W\d_]*(?:[eETZ][\W\d_]+)?Z?|-?inf")
+_SIGN = r"(?:[\d_]|[^\w\u2600-\U0010ffff])"  # A digit or punctuation, but not an emoji.
+_NUMBER_OR_DATE = re.compile(rf"{_SIGN}*(?:[eETZ]{_SIGN}+)?Z?|-?inf")
 _CODE = re.compile(r"[A-Za-z\d]*\d[A-Za-z\d]*|\b[a-fA-F]{4,}\b")
 _POSTCODE = re.compile(r"\d{5}|\d{6}")
 _WORD = re.compile(r"[^\W\d_]{2,}|[^\x00-\x7f]")
@@ -75,8 +76,21 @@ def _are_codes(values: list[str], unique: bool) -> bool:
     return bool((unique or long) and stems.value_counts().iloc[0] > max(1, 0.8 * len(values)))
 
 
+def _of_kinds(frame: pd.DataFrame, kinds: Sequence[Kind]) -> dict[str, Profile]:
+    def could_be(column: pd.Series) -> bool:
+        """A shortcut for wide numeric tables, which changes no answer."""
+        if "number" in kinds or column.dtype.kind not in "iufbM":
+            return True
+        if "digit code" not in kinds or column.dtype.kind in "bM":
+            return False
+        return bool(column.between(10**4, 10**6).any())
+
+    profiles = {name: profile(column) for name, column in frame.items() if could_be(column)}
+    return {name: found for name, found in profiles.items() if found.kind in kinds}
+
+
 def has_meaningful_strings(frame: pd.DataFrame) -> bool:
-    return any(profile(frame[name]).kind == "words" for name in frame.columns)
+    return bool(_of_kinds(frame, ["words"]))
 
 
 def choose_columns(frame: pd.DataFrame, columns: str | Sequence[str]) -> list[str]:
@@ -94,18 +108,14 @@ def choose_columns(frame: pd.DataFrame, columns: str | Sequence[str]) -> list[st
         return list(frame.columns)
     if columns != "auto":
         raise ValueError(f"columns must be 'auto', 'all' or a list of names, got {columns!r}.")
-    profiles = {name: profile(frame[name]) for name in frame.columns}
-    useful = (
-        [name for name, p in profiles.items() if p.kind == "words"]
-        or [name for name, p in profiles.items() if p.kind in ("number", "digit code", "flag")]
-        or list(profiles)
-    )
-    return sorted(useful, key=lambda name: (profiles[name].distinct, name))[-MAX_AUTO_COLUMNS:]
+    useful = _of_kinds(frame, ["words"]) or _of_kinds(frame, ["number", "digit code", "flag"])
+    ordered = sorted(useful, key=lambda name: (useful[name].distinct, name))
+    return (ordered or list(frame.columns))[-MAX_AUTO_COLUMNS:]
 
 
 def most_varied(frame: pd.DataFrame, count: int, kinds: Sequence[Kind] = ("words",)) -> list[str]:
     """Up to ``count`` columns with more values than a small set of categories has."""
     fewest = min(20, len(frame) / 2)
-    profiles = {name: profile(frame[name]) for name in frame.columns}
-    varied = [name for name, p in profiles.items() if p.kind in kinds and p.distinct >= fewest]
+    profiles = _of_kinds(frame, kinds)
+    varied = [name for name, found in profiles.items() if found.distinct >= fewest]
     return sorted(varied, key=lambda name: (-profiles[name].distinct, name))[:count]

@@ -60,7 +60,11 @@ def fingerprint(tables: list[Table]) -> str:
 
 def _read(path: Path, rng: np.random.Generator) -> pd.DataFrame:
     if path.suffix.lower() == ".csv":
-        return pd.read_csv(path, nrows=MAX_ROWS_READ, sep=None, engine="python", index_col=False)
+        frame = pd.read_csv(path, nrows=MAX_ROWS_READ, index_col=False, low_memory=False)
+        named = frame.loc[:, ~frame.columns.str.startswith("Unnamed: ")]
+        if named.shape[1] <= max(1, frame.shape[1] / 2):
+            raise ValueError("its first line is not a header of comma-separated column names")
+        return named
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
