@@ -29,10 +29,11 @@ from autogluon_case.text.targets import Target
 from benchmarks.common import Table, markdown, parser, read_manifest
 
 COPY_BATCH = 16
+TURN_ROWS = 128
 ERROR_ROWS = 16
 # (table, recipe, rows timed)
 CASES = [
-    ("wine_vivino_price", "plain", 384),
+    ("wine_vivino_price", "plain", 500),
     ("michelin", "plain", 96),
     ("wine_vivino_price", "paper", 128),
     ("michelin", "paper", 48),
@@ -61,7 +62,7 @@ def matmul_rate(dtype: torch.dtype) -> float:
     rates = []
     for n_in, n_out in ((576, 1536), (1536, 576)):
         linear, x = Linear(torch.randn(n_out, n_in).to(dtype)), torch.randn(1024, n_in).to(dtype)
-        seconds = np.median([timed(partial(linear, x))[0] for _ in range(200)])
+        seconds = np.median([timed(partial(linear, x))[0] for _ in range(100)])
         rates.append(2 * 1024 * n_in * n_out / seconds)
     return float(max(rates))
 
@@ -82,9 +83,16 @@ def engine(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Measure
     backbone = spec.backbone()
     priming, _ = timed(lambda: backbone.primed(prefix))
     latency = np.median([timed(partial(spec.embed, prefix, [query]))[0] for query in queries[:5]])
-    rate = matmul_rate(backbone.dtype)
-    seconds, vectors = timed(lambda: spec.embed(prefix, queries))
-    limit = (rate + matmul_rate(backbone.dtype)) / 2 / flops(spec, len(prefix), queries)
+    # In turns, because a shared machine's speed drifts.
+    rates, times, parts = [], [], []
+    for start in range(0, len(queries), TURN_ROWS):
+        rates.append(matmul_rate(backbone.dtype))
+        seconds, part = timed(partial(spec.embed, prefix, queries[start : start + TURN_ROWS]))
+        times.append(seconds)
+        parts.append(part)
+    rates.append(matmul_rate(backbone.dtype))
+    seconds, vectors = sum(times), np.vstack(parts)
+    limit = float(np.mean(rates)) / flops(spec, len(prefix), queries)
     speed = {"rows/s": len(queries) / seconds, "priming s": priming, "one row s": float(latency)}
     return speed | {"peak GB": peak_gigabytes(), "limit rows/s": limit}, vectors
 

@@ -204,7 +204,12 @@ def test_moved_and_loaded_in_a_fresh_offline_process(fit, tmp_path, monkeypatch)
 
 
 def test_deployment_importance_and_distillation(fit, generator, tmp_path):
-    predictor = fit(tiny.table(300), feature_generator=generator(tfidf_components=20), hyperparameters=WITH_PROBE, num_bag_folds=2)
+    predictor = fit(
+        tiny.table(300),
+        feature_generator=generator(tfidf_components=20),
+        hyperparameters=WITH_PROBE,
+        num_bag_folds=2,
+    )
     assert predictor.feature_importance(TEST, num_shuffle_sets=2).index[0] == "name"
     clone = TabularPredictor.load(predictor.clone_for_deployment(str(tmp_path / "clone")))
     pd.testing.assert_frame_equal(clone.predict_proba(TEST), predictor.predict_proba(TEST))

@@ -1,7 +1,7 @@
 """Attention of many rows to one prefix, whose keys and values are held once.
 
-Queries are (tokens, key heads, queries per key head, width), already scaled. Keys and values
-are (tokens, key heads, width).
+Queries are (tokens, key heads, queries per key head, width). Keys and values are
+(tokens, key heads, width). Queries and keys come already scaled.
 """
 
 import math
@@ -15,7 +15,7 @@ from autogluon_case.engine.linear import Linear, can_pack
 
 TILE = 512
 _QUERY_BLOCK = 1024
-_SHIFT = 48.0
+_SHIFT = 56.0
 _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
 
@@ -87,22 +87,22 @@ class PrefixAttention:
         """
         tokens, heads, group, width = query.shape
         query = query.transpose(0, 1).contiguous()
-        total = torch.zeros(heads, tokens * group, width + _SUM_COLUMNS)
+        own = _within_rows(query, key - self._first_key(), _beside_ones(value), batch)
+        totals = []
         for head in range(heads):
-            blocks = query[head].view(-1, width).split(_QUERY_BLOCK)
-            for block, sums in zip(blocks, total[head].split(_QUERY_BLOCK), strict=True):
+            blocks = (part[head].flatten(0, 1).split(_QUERY_BLOCK) for part in (query, own))
+            for block, sums in zip(*blocks, strict=True):
                 for tile in self._tiles:
                     scores, mix = tile[head]
-                    sums += mix(scores(block, "sigmoid"))
-        if not total[..., width].max() < torch.finfo(query.dtype).eps / 4:
+                    sums = mix.then("add", scores(block, "sigmoid"), sums)
+                totals.append(sums)
+        total = torch.cat(totals).view_as(own).transpose(0, 1)
+        weight = total[..., width, None]
+        if not weight.max() < torch.finfo(query.dtype).eps / 4:
             return None
-        own = _within_rows(query, key - self._first_key(), _beside_ones(value), batch)
-        total = total.view_as(own).add_(own, alpha=math.exp(-_SHIFT))
-        if not total.sum().isfinite():
-            return None
-        output = query.new_empty(tokens, heads, group, width)
-        torch.div(total[..., :width], total[..., width, None], out=output.transpose(0, 1))
-        return output
+        return torch.div(
+            total[..., :width], weight, out=query.new_empty(tokens, heads, group, width)
+        )
 
 
 def _beside_ones(value: Tensor) -> Tensor:
@@ -110,13 +110,17 @@ def _beside_ones(value: Tensor) -> Tensor:
 
 
 def _within_rows(query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
-    """Causal attention inside each row, not yet normalised. Heads come first in ``query``."""
+    """Causal attention inside each row, shifted and not normalised. Heads come first in ``query``."""
     heads, _, group, width = query.shape
     rows, longest = batch.grid.shape
     query, key, value = (
         part.index_select(1, batch.grid.flatten()).view(heads * rows, -1, part.shape[-1])
         for part in (query, key.transpose(0, 1), value.transpose(0, 1))
     )
-    causal = query.new_ones(longest, longest).tril_().repeat_interleave(group, dim=0)
+    causal = (
+        query.new_full((longest, longest), math.exp(-_SHIFT))
+        .tril_()
+        .repeat_interleave(group, dim=0)
+    )
     sums = torch.bmm(query, key.mT).exp_().mul_(causal).bmm(value)
     return sums.view(heads, rows * longest, group, -1).index_select(1, batch.grid_slot)

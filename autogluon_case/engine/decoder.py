@@ -35,30 +35,32 @@ def _activation_name(config: Any) -> str:
     return config.hidden_activation if config.model_type == "gemma3_text" else config.hidden_act
 
 
-class _Norm:
-    def __init__(self, module: Any, config: Any) -> None:
-        self.weight = module.weight.detach().float() + (config.model_type == "gemma3_text")
-        self.eps = config.rms_norm_eps
-
-    def __call__(self, x: Tensor) -> Tensor:
-        x = x.float()
-        scale = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-        scale = scale.square_().div_(x.shape[-1]).add_(self.eps).rsqrt_()
-        return (x * scale).mul_(self.weight)
+def _norm_weight(module: Any, config: Any) -> Tensor:
+    return module.weight.detach().float() + (config.model_type == "gemma3_text")
 
 
-def _fuse(*modules: Any) -> Linear:
-    biases = [module.bias for module in modules]
-    bias = None if biases[0] is None else torch.cat(biases)
-    return Linear(torch.cat([module.weight for module in modules]), bias)
+def _normalise(x: Tensor, eps: float, weight: Tensor | None = None) -> Tensor:
+    x = x.float()
+    scale = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    x = x * scale.square_().div_(x.shape[-1]).add_(eps).rsqrt_()
+    return x if weight is None else x.mul_(weight)
+
+
+def _pair_up(values: Tensor, head_width: int) -> Tensor:
+    """Reorder each head so that the two halves of a rotation are neighbours: a complex number."""
+    return values.unflatten(0, (-1, 2, head_width // 2)).transpose(1, 2).flatten(0, 2)
 
 
 class _Layer:
     """One block. The residual stream stays in float32 whatever the weights' dtype."""
 
     def __init__(self, block: Any, config: Any, index: int) -> None:
-        def norm(parent: Any, name: str) -> _Norm | None:
-            return _Norm(getattr(parent, name), config) if hasattr(parent, name) else None
+        def norm(parent: Any, name: str) -> Tensor | None:
+            return _norm_weight(getattr(parent, name), config) if hasattr(parent, name) else None
+
+        def linear(weight: Tensor, bias: Tensor | None, before: Tensor | None = None) -> Linear:
+            """The weights of the norm ``before`` it are folded in."""
+            return Linear(weight if before is None else (weight * before).to(self.dtype), bias)
 
         attention, mlp = block.self_attn, block.mlp
         self.device, self.dtype = mlp.up_proj.weight.device, mlp.up_proj.weight.dtype
@@ -67,36 +69,48 @@ class _Layer:
         mistral_window = config.sliding_window if config.model_type == "mistral" else None
         self.window = getattr(attention, "sliding_window", mistral_window)
         self.activation = _ACTIVATIONS[_activation_name(config)]
-        self.qkv = _fuse(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.out = _fuse(attention.o_proj)
-        self.gate, self.up, self.down = map(_fuse, (mlp.gate_proj, mlp.up_proj, mlp.down_proj))
-        self.query_norm, self.key_norm = norm(attention, "q_norm"), norm(attention, "k_norm")
-        self.before_attention = _Norm(block.input_layernorm, config)
-        self.before_mlp = _Norm(block.post_attention_layernorm, config)
-        self.after_attention = None
+        self.eps = config.rms_norm_eps
+        before_attention = norm(block, "input_layernorm")
+        before_mlp, self.after_attention = norm(block, "post_attention_layernorm"), None
         self.after_mlp = norm(block, "post_feedforward_layernorm")
         self.rope_kind: tuple[str, ...] = ()
         if config.model_type == "gemma3_text":
-            self.after_attention = self.before_mlp
-            self.before_mlp = _Norm(block.pre_feedforward_layernorm, config)
+            before_mlp, self.after_attention = norm(block, "pre_feedforward_layernorm"), before_mlp
             self.rope_kind = (config.layer_types[index],)
 
-    def project(self, x: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        qkv = self.qkv(self.before_attention(x).to(self.dtype)).view(len(x), -1, self.head_width)
+        def stack(name: str) -> Tensor:
+            query, key, value = (getattr(getattr(attention, f"{x}_proj"), name) for x in "qkv")
+            return torch.cat([_pair_up(torch.cat([query, key]), self.head_width), value])
+
+        has_bias = attention.q_proj.bias is not None
+        self.qkv = linear(stack("weight"), stack("bias") if has_bias else None, before_attention)
+        self.out = linear(attention.o_proj.weight, attention.o_proj.bias)
+        self.gate = linear(mlp.gate_proj.weight, mlp.gate_proj.bias, before_mlp)
+        self.up = linear(mlp.up_proj.weight, mlp.up_proj.bias, before_mlp)
+        self.down = linear(mlp.down_proj.weight, mlp.down_proj.bias)
+        self.head_norms = None
+        if hasattr(attention, "q_norm"):
+            modules = [attention.q_norm] * self.heads + [attention.k_norm] * self.key_heads
+            weights = (_pair_up(_norm_weight(m, config), self.head_width) for m in modules)
+            self.head_norms = torch.stack(list(weights))
+
+    def project(self, x: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        qkv = self.qkv(_normalise(x, self.eps).to(self.dtype)).view(len(x), -1, self.head_width)
         qk, value = qkv[:, : -self.key_heads].float(), qkv[:, -self.key_heads :]
-        if self.query_norm and self.key_norm:
-            query, key = qk[:, : self.heads], qk[:, self.heads :]
-            qk = torch.cat([self.query_norm(query), self.key_norm(key)], dim=1)
-        qk = (qk * cos).addcmul_(qk.roll(self.head_width // 2, dims=-1), sin)
-        query = qk[:, : self.heads].mul_(self.scaling).to(self.dtype)
-        return query.unflatten(1, (self.key_heads, -1)), qk[:, self.heads :].to(self.dtype), value
+        if self.head_norms is not None:
+            qk = _normalise(qk, self.eps, self.head_norms)
+        torch.view_as_complex(qk.unflatten(-1, (-1, 2))).mul_(rotation)
+        query, key = qk.to(self.dtype).split([self.heads, self.key_heads], dim=1)
+        return query.unflatten(1, (self.key_heads, -1)), key, value
 
     def finish(self, x: Tensor, attended: Tensor) -> Tensor:
-        update = self.out(attended.reshape(len(x), -1))
-        x = x + (self.after_attention(update) if self.after_attention else update)
-        normed = self.before_mlp(x).to(self.dtype)
-        update = self.down(self.gate(normed, self.activation).mul_(self.up(normed)))
-        return x.add_(self.after_mlp(update) if self.after_mlp else update)
+        x = x + self._normalised(self.out(attended.reshape(len(x), -1)), self.after_attention)
+        normed = _normalise(x, self.eps).to(self.dtype)
+        update = self.down(self.up.then("mul", normed, self.gate(normed, self.activation)))
+        return x.add_(self._normalised(update, self.after_mlp))
+
+    def _normalised(self, update: Tensor, weight: Tensor | None) -> Tensor:
+        return update if weight is None else _normalise(update, self.eps, weight)
 
 
 class SharedPrefixDecoder:
@@ -109,7 +123,7 @@ class SharedPrefixDecoder:
         devices = _layer_devices(model, depth, device)
         self.embed_tokens = model.embed_tokens.to(device)
         self.rotary = model.rotary_emb.to(device)
-        self.final_norm = _Norm(model.norm.to(devices[-1]), config)
+        self.final_norm = _norm_weight(model.norm.to(devices[-1]), config)
         self.layers = []
         for index in range(depth):
             self.layers.append(_Layer(model.layers[index].to(devices[index]), config, index))
@@ -119,10 +133,10 @@ class SharedPrefixDecoder:
         prefix = [PrefixAttention(layer.window) for layer in self.layers]
         for start in range(0, len(ids), TILE):
             batch = Batch([ids[start : start + TILE]])
-            x, angles = self._start(batch, start)
+            x, rotations = self._start(batch, start)
             for layer, attend in zip(self.layers, prefix, strict=True):
                 x = x.to(layer.device)
-                query, key, value = layer.project(x, *angles[layer.rope_kind, layer.device])
+                query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device])
                 if layer is not self.layers[-1]:
                     x = layer.finish(x, attend(query, key, value, batch))
                 attend.extend(key, value)
@@ -135,29 +149,33 @@ class SharedPrefixDecoder:
 
         With ``last_only``, the deepest layer gives only each row's last token.
         """
-        x, angles = self._start(batch, prefix[0].length)
+        x, rotations = self._start(batch, prefix[0].length)
         states = {}
         for depth, layer in enumerate(self.layers[: max(layers)], start=1):
             x = x.to(layer.device)
-            projected = layer.project(x, *angles[layer.rope_kind, layer.device])
+            projected = layer.project(x, rotations[layer.rope_kind, layer.device])
             attended = prefix[depth - 1](*projected, batch)
             if last_only and depth == max(layers):
                 x, attended = x[batch.last], attended[batch.last]
             x = layer.finish(x, attended)
             if depth in layers:
-                states[depth] = self.final_norm(x) if depth == self.n_layers else x
+                is_final = depth == self.n_layers
+                states[depth] = _normalise(x, layer.eps, self.final_norm) if is_final else x
         return states
 
-    def _start(self, batch: Batch, position: int) -> tuple[Tensor, dict[Any, list[Tensor]]]:
+    def _start(self, batch: Batch, position: int) -> tuple[Tensor, dict[Any, Tensor]]:
         x = self.embed_tokens(batch.ids.to(self.device)).float()
         positions = (batch.offset + position).to(self.device)[None]
-        angles = {}
+        rotations = {}
         for kind, device in {(layer.rope_kind, layer.device) for layer in self.layers}:
-            cos, sin = (part[0, :, None] for part in self.rotary(x, positions, *kind))
-            # With its first half negated, the sine multiplies a plain roll of the vector.
-            sin[..., : sin.shape[-1] // 2] *= -1
-            angles[kind, device] = [cos.to(device), sin.to(device)]
-        return x, angles
+            cos, sin = (
+                part[0, :, None].chunk(2, -1)[0] for part in self.rotary(x, positions, *kind)
+            )
+            # Queries and keys each take the root of the scores' scale.
+            rotations[kind, device] = (torch.complex(cos, sin) * self.layers[0].scaling ** 0.5).to(
+                device
+            )
+        return x, rotations
 
 
 def _layer_devices(model: Any, depth: int, device: torch.device) -> list[torch.device]:
