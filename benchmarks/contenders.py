@@ -39,7 +39,7 @@ def ours(**options: Any) -> Contender:
 MAIN = {
     "stock": Contender(),
     "StringEncoder": Contender(skrub="StringEncoder"),
-    "e5": Contender(skrub="TextEncoder"),
+    "e5": Contender(skrub="LLMEncoder"),
     "CASE": ours(),
     "CASE generator": Contender(case={}),
     "paper recipe": Contender(

@@ -18,7 +18,7 @@ import pandas as pd
 import torch
 
 from autogluon_case.engine.backbone import EngineSpec
-from autogluon_case.engine.batch import Batch
+from autogluon_case.engine.batch import Batch, batching_order
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.readout import Query
@@ -68,7 +68,7 @@ def matmul_rate(dtype: torch.dtype) -> float:
 
 
 def flops(spec: EngineSpec, prefix: int, queries: list[Query]) -> float:
-    """Per row. A last layer that is read at one token needs only keys and values for the rest."""
+    """Per row, sharing none. A last layer read at one token needs only the others' keys."""
     config = text_config(spec.source)
     width, keys = config.hidden_size, config.num_key_value_heads * config.head_dim
     lengths = np.array([len(query.ids) for query in queries])
@@ -85,13 +85,15 @@ def engine(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Measure
     latency = np.median([timed(partial(spec.embed, prefix, [query]))[0] for query in queries[:5]])
     # In turns, because a shared machine's speed drifts.
     rates, times, parts = [], [], []
+    order = sorted(range(len(queries)), key=lambda row: batching_order(queries[row].ids))
     for start in range(0, len(queries), TURN_ROWS):
         rates.append(matmul_rate(backbone.dtype))
-        seconds, part = timed(partial(spec.embed, prefix, queries[start : start + TURN_ROWS]))
+        turn = [queries[row] for row in order[start : start + TURN_ROWS]]
+        seconds, part = timed(partial(spec.embed, prefix, turn))
         times.append(seconds)
         parts.append(part)
     rates.append(matmul_rate(backbone.dtype))
-    seconds, vectors = sum(times), np.vstack(parts)
+    seconds, vectors = sum(times), np.vstack(parts)[np.argsort(order)]
     limit = float(np.mean(rates)) / flops(spec, len(prefix), queries)
     speed = {"rows/s": len(queries) / seconds, "priming s": priming, "one row s": float(latency)}
     return speed | {"peak GB": peak_gigabytes(), "limit rows/s": limit}, vectors
@@ -135,7 +137,7 @@ def e5(frame: pd.DataFrame, rows: int) -> Measured:
     import skrub
 
     texts = [frame[name] for name in frame.select_dtypes(object) if frame[name].nunique() >= 40]
-    pairs = [(skrub.TextEncoder().fit(column.tail(32)), column) for column in texts]
+    pairs = [(skrub.LLMEncoder().fit(column.tail(32)), column) for column in texts]
     seconds, _ = timed(lambda: [encoder.transform(column.head(rows)) for encoder, column in pairs])
     latency, _ = timed(lambda: [encoder.transform(column.head(1)) for encoder, column in pairs])
     return {"rows/s": rows / seconds, "one row s": latency, "peak GB": peak_gigabytes()}, None

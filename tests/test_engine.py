@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from autogluon_case import CASETransformer
 from autogluon_case.engine import attention, hardware, linear
 from autogluon_case.engine.backbone import Backbone, EngineSpec
-from autogluon_case.engine.batch import split_by_length
+from autogluon_case.engine.batch import Batch, split_into_batches
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.engine.loading import load_model
 from autogluon_case.engine.readout import Query, Readout, Tap
@@ -23,6 +23,8 @@ DEVICES = ["cpu", *(name for name in ("cuda", "mps") if hardware.is_present(name
 def random_job(prefix_length):
     rng = np.random.default_rng(0)
     rows = [rng.integers(3, 400, n).tolist() for n in (2, 7, 7, 40, 3, 19)]
+    # Rows that open alike, one that is the start of another, and a repeat.
+    rows += [rows[3][:33] + [5, 6], rows[3][:35], rows[3][:2] + [7], rows[1]]
     return rng.integers(3, 400, prefix_length).tolist(), [
         Query(row, [(1, 2), (0, 2)]) for row in rows
     ]
@@ -131,11 +133,23 @@ def test_batches_shrink_when_memory_runs_out(monkeypatch):
         backbone.embed(*job, READOUT)
 
 
-@given(st.lists(st.integers(1, 300), max_size=60), st.integers(1, 600))
-def test_batches_hold_each_row_once_within_the_budget(lengths, budget):
-    batches = list(split_by_length(lengths, budget))
-    assert sorted(row for batch in batches for row in batch) == list(range(len(lengths)))
-    assert all(len(rows) == 1 or sum(lengths[row] for row in rows) <= budget for rows in batches)
+@given(
+    st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=20), max_size=40),
+    st.integers(1, 60),
+    st.booleans(),
+)
+def test_batches_hold_each_row_once_within_the_budget(rows, budget, share):
+    batches = list(split_into_batches(rows, budget, share))
+    assert sorted(row for batch in batches for row in batch) == list(range(len(rows)))
+    for numbers in batches:
+        batch = Batch([rows[number] for number in numbers], share)
+        assert len(numbers) == 1 or len(batch.ids) <= budget
+        for row, tokens in zip(batch.rows, batch.grid, strict=True):
+            assert batch.ids[tokens].tolist() == row + row[-1:] * (batch.longest - len(row))
+
+
+def test_common_openings_are_held_once():
+    assert Batch([[1, 2, 3], [1, 2, 4], [1, 5]], share=True).ids.tolist() == [1, 2, 3, 4, 5]
 
 
 def test_layers_spread_over_cards():

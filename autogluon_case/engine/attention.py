@@ -14,7 +14,8 @@ from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.linear import Linear, can_pack
 
 TILE = 512
-_QUERY_BLOCK = 1024
+_QUERY_BLOCK = 3072
+_TILES_IN_LOW_PRECISION = 4
 _SHIFT = 56.0
 _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
@@ -37,9 +38,11 @@ class PrefixAttention:
             self._tiled = self.window is None and can_pack(key.device, key.dtype)
         self.length += len(key)
         if self._tiled:
-            key = key - self._first_key()
+            # Zero values pad the tile to a size that the kernels like.
+            padding = (0, 0, 0, 0, 0, -len(key) % 32)
+            key = F.pad(key - self._first_key(), padding)
+            value = F.pad(_beside_ones(value), padding)
             shift = key.new_full((len(key),), -_SHIFT)
-            value = _beside_ones(value)
             heads = range(key.shape[1])
             self._tiles.append([(Linear(key[:, h], shift), Linear(value[:, h].T)) for h in heads])
 
@@ -87,16 +90,16 @@ class PrefixAttention:
         """
         tokens, heads, group, width = query.shape
         query = query.transpose(0, 1).contiguous()
-        own = _within_rows(query, key - self._first_key(), _beside_ones(value), batch)
-        totals = []
+        total = _within_rows(query, key - self._first_key(), _beside_ones(value), batch)
+        if len(self._tiles) > _TILES_IN_LOW_PRECISION:
+            total = total.float()
         for head in range(heads):
-            blocks = (part[head].flatten(0, 1).split(_QUERY_BLOCK) for part in (query, own))
+            blocks = (part[head].flatten(0, 1).split(_QUERY_BLOCK) for part in (query, total))
             for block, sums in zip(*blocks, strict=True):
                 for tile in self._tiles:
                     scores, mix = tile[head]
-                    sums = mix.then("add", scores(block, "sigmoid"), sums)
-                totals.append(sums)
-        total = torch.cat(totals).view_as(own).transpose(0, 1)
+                    sums += mix(scores(block, "sigmoid"))
+        total = total.transpose(0, 1)
         weight = total[..., width, None]
         if not weight.max() < torch.finfo(query.dtype).eps / 4:
             return None
@@ -110,7 +113,7 @@ def _beside_ones(value: Tensor) -> Tensor:
 
 
 def _within_rows(query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
-    """Causal attention inside each row, shifted and not normalised. Heads come first in ``query``."""
+    """Causal attention in each row, shifted and not normalised. Heads lead in ``query``."""
     heads, _, group, width = query.shape
     rows, longest = batch.grid.shape
     query, key, value = (

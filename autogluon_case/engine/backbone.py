@@ -10,7 +10,7 @@ import torch
 from cachetools import LRUCache
 
 from autogluon_case.engine import decoder, hardware
-from autogluon_case.engine.batch import Batch, Row, split_by_length
+from autogluon_case.engine.batch import Batch, Row, split_into_batches
 from autogluon_case.engine.fallback import CachedDecoder
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.readout import Query, Readout
@@ -71,6 +71,8 @@ class Backbone:
             else:
                 self.decoder = CachedDecoder(model, device)
         self.batch_tokens = hardware.batch_tokens(device, config.hidden_size)
+        # Freeing one large block teaches glibc to keep its heap, not fault it in for each batch.
+        torch.empty(31 << 20, dtype=torch.uint8)
         self._bytes_per_token = 2 * depth * config.hidden_size * self.dtype.itemsize
         self._primed: dict[tuple[int, ...], Any] = {}
         self._lock = threading.RLock()  # A batch writes behind the primed prefix.
@@ -95,17 +97,19 @@ class Backbone:
             states = self.decoder.states(primed, batch, layers, readout.ends_on_last_token)
             return readout.pool(states, batch, [queries[index] for index in indices])
 
-        return self.run(prefix, [query.ids for query in queries], pool)
+        share = isinstance(self.decoder, decoder.SharedPrefixDecoder)
+        return self.run(prefix, [query.ids for query in queries], pool, share)
 
     def run(
         self,
         prefix: Row,
         rows: Sequence[Row],
         read: Callable[[Any, Batch, list[int]], torch.Tensor],
+        share: bool,
     ) -> np.ndarray:
         """Stack, in the order of ``rows``, what ``read`` gives for each batch of them."""
         with self._lock, torch.inference_mode():
-            results = list(self._batches(self.primed(prefix), rows, read))
+            results = list(self._batches(self.primed(prefix), rows, read, share))
         order = np.concatenate([indices for indices, _ in results])
         values = np.concatenate([values for _, values in results])[np.argsort(order)]
         if not np.isfinite(values).all():
@@ -120,13 +124,16 @@ class Backbone:
         primed: Any,
         rows: Sequence[Row],
         read: Callable[[Any, Batch, list[int]], torch.Tensor],
+        share: bool,
     ) -> Iterator[tuple[list[int], np.ndarray]]:
         waiting = set(range(len(rows)))
         while waiting:
             left = sorted(waiting)
-            for part in split_by_length([len(rows[index]) for index in left], self.batch_tokens):
+            for part in split_into_batches(
+                [rows[index] for index in left], self.batch_tokens, share
+            ):
                 indices = [left[index] for index in part]
-                batch = Batch([rows[index] for index in indices])
+                batch = Batch([rows[index] for index in indices], share)
                 try:
                     values = read(primed, batch, indices).cpu().numpy()
                 except torch.OutOfMemoryError as error:

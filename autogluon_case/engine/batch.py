@@ -1,32 +1,46 @@
 """Rows laid end to end, without padding."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from itertools import chain
 
 import torch
 from torch import Tensor
 
 Row = Sequence[int]
 
+_MOST_SHARING = 3  # A batch's padded size, in budgets.
+
 
 class Batch:
-    def __init__(self, rows: Sequence[Row]) -> None:
+    """With ``share``, the tokens that a row opens with in common with the one before are held once.
+
+    A causal model gives them the same states in both rows.
+    """
+
+    def __init__(self, rows: Sequence[Row], share: bool = False) -> None:
         self.rows = rows
-        self.ids = torch.tensor(list(chain.from_iterable(rows)))
-        self.lengths = torch.tensor([len(row) for row in rows])
-        self.last = self.lengths.cumsum(0) - 1
-        self.first = self.last + 1 - self.lengths
-        self.row_of = torch.repeat_interleave(self.lengths)
-        self.offset = torch.arange(len(self.ids)) - self.first[self.row_of]
-        self.longest = int(self.lengths.max())
+        self.longest = max(map(len, rows))
+        ids: list[int] = []
+        slots: list[int] = []
+        grid: list[list[int]] = []
+        for number, row in enumerate(rows):
+            shared = _common_start(row, rows[number - 1]) if share and number else 0
+            tokens = grid[-1][:shared] if shared else []
+            tokens += range(len(ids), len(ids) + len(row) - shared)
+            grid.append(tokens + tokens[-1:] * (self.longest - len(row)))
+            slots += range(number * self.longest + shared, number * self.longest + len(row))
+            ids += row[shared:]
+        self.ids = torch.tensor(ids)
+        self.grid = torch.tensor(grid)  # Each row's tokens; a shorter row repeats its last.
+        self.grid_slot = torch.tensor(slots)  # Each token's first place in the flattened grid.
+        self.row_of, self.offset = self.grid_slot // self.longest, self.grid_slot % self.longest
+        self.last = self.grid[:, -1]
         self.branch: Tensor | None = None
         self._masks: dict[tuple[object, ...], Tensor] = {}
 
     def fork(self, tails: Sequence[int]) -> None:
         """Treat each row's last tokens as alternative endings of these lengths.
 
-        Each ending continues the row's trunk, and sees no other ending.
+        Each ending continues the row's trunk, and sees no other ending. Rows must not share.
         """
         lengths = torch.tensor(tails, dtype=torch.long)
         ending = torch.repeat_interleave(lengths)
@@ -35,44 +49,50 @@ class Batch:
         self.branch[tokens] = ending + 1
         self.offset[tokens] -= (lengths.cumsum(0) - lengths)[ending]
 
-    @cached_property
-    def grid(self) -> Tensor:
-        """Token indices as (rows, longest); a shorter row repeats its last token."""
-        return torch.minimum(self.first[:, None] + torch.arange(self.longest), self.last[:, None])
-
-    @cached_property
-    def grid_slot(self) -> Tensor:
-        """Each token's place in the flattened grid."""
-        return self.row_of * self.longest + self.offset
-
     def mask(
         self, prefix: int, window: int | None, device: torch.device, dtype: torch.dtype
     ) -> Tensor:
         """What each token may see of ``prefix`` tokens and then the batch, as 0 or -inf."""
         key = (prefix, window, device, dtype)
         if key not in self._masks:
-            row, offset = self.row_of.to(device), self.offset.to(device)
+            offset = self.offset.to(device)
             position = torch.cat([torch.arange(-prefix, 0, device=device), offset])
             hidden = position > offset[:, None]
-            hidden[:, prefix:] |= row != row[:, None]
+            outside = torch.ones(len(self.rows), len(offset), dtype=torch.bool)
+            hidden[:, prefix:] |= outside.scatter_(1, self.grid, False).to(device)[self.row_of]
             if self.branch is not None:
                 branch = self.branch.to(device)
                 hidden[:, prefix:] |= (branch != 0) & (branch != branch[:, None])
             if window:
                 hidden |= position <= offset[:, None] - window
             # CUDA's fused kernel copies a mask whose rows are not aligned to 16.
-            mask = torch.zeros(len(row), -(-len(position) // 16) * 16, device=device, dtype=dtype)
+            aligned = -(-len(position) // 16) * 16
+            mask = torch.zeros(len(offset), aligned, device=device, dtype=dtype)
             self._masks[key] = mask[:, : len(position)].masked_fill_(hidden, -torch.inf)
         return self._masks[key]
 
 
-def split_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Row numbers in batches of like length and at most ``budget`` tokens, or one longer row."""
+def batching_order(row: Row) -> tuple[int, tuple[int, ...]]:
+    """By length, to within a factor of two, then so that rows which open alike are neighbours."""
+    return len(row).bit_length(), tuple(row)
+
+
+def split_into_batches(rows: Sequence[Row], budget: int, share: bool) -> Iterator[list[int]]:
+    """Row numbers in batches of at most ``budget`` tokens, or of one longer row."""
     batch: list[int] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[index] > budget:
+    tokens = longest = 0
+    for index in sorted(range(len(rows)), key=lambda index: batching_order(rows[index])):
+        row = rows[index]
+        tokens += len(row) - (_common_start(row, rows[batch[-1]]) if share and batch else 0)
+        longest = max(longest, len(row))
+        if batch and (tokens > budget or (len(batch) + 1) * longest > _MOST_SHARING * budget):
             yield batch
-            batch = []
+            batch, tokens, longest = [], len(row), len(row)
         batch.append(index)
     if batch:
         yield batch
+
+
+def _common_start(one: Row, other: Row) -> int:
+    differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))

@@ -106,7 +106,7 @@ class _Layer:
     def finish(self, x: Tensor, attended: Tensor) -> Tensor:
         x = x + self._normalised(self.out(attended.reshape(len(x), -1)), self.after_attention)
         normed = _normalise(x, self.eps).to(self.dtype)
-        update = self.down(self.up.then("mul", normed, self.gate(normed, self.activation)))
+        update = self.down(self.gate(normed, self.activation).mul_(self.up(normed)))
         return x.add_(self._normalised(update, self.after_mlp))
 
     def _normalised(self, update: Tensor, weight: Tensor | None) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from autogluon_case.engine.backbone import EngineSpec
-from autogluon_case.engine.batch import Row
+from autogluon_case.engine.batch import Row, batching_order
 from autogluon_case.engine.disk_cache import DiskCache
 from autogluon_case.engine.ray_pool import Job, RayPool
 from autogluon_case.engine.readout import Query
@@ -107,7 +107,7 @@ class Embedder:
 def _split_by_tokens(queries: dict[bytes, Query]) -> Iterator[list[bytes]]:
     part: list[bytes] = []
     tokens = 0
-    for key in sorted(queries, key=lambda key: len(queries[key].ids)):
+    for key in sorted(queries, key=lambda key: batching_order(queries[key].ids)):
         part.append(key)
         tokens += len(queries[key].ids)
         if tokens >= _JOB_TOKENS:

@@ -1,7 +1,5 @@
 """A frozen linear map that uses oneDNN's packed weights and fused follow-ups where it can."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -40,12 +38,4 @@ class Linear:
         variant = "tanh" if activation == "gelu" else ""
         return torch.ops.mkldnn._linear_pointwise(
             x, self.weight, self.bias, activation, [], variant
-        )
-
-    def then(self, operation: Literal["add", "mul"], x: Tensor, other: Tensor) -> Tensor:
-        """``self(x) + other`` or ``self(x) * other``, in one pass."""
-        if not self.packed:
-            return getattr(torch, operation)(self(x), other)
-        return torch.ops.mkldnn._linear_pointwise.binary(
-            x, other, self.weight, self.bias, operation
         )

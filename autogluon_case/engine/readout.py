@@ -56,12 +56,11 @@ class Readout:
                 continue
             for_row = (lambda q: q.spans) if pooling == "cells" else (lambda q: [(0, len(q.ids))])
             spans = torch.tensor([for_row(query) for query in queries], dtype=torch.long)
-            spans = spans.view(len(queries), -1, 2) + batch.first[:, None, None]
-            blocks.append(_span_means(state, spans).flatten(1).cpu())
+            blocks.append(_span_means(state[batch.grid], spans).flatten(1).cpu())
         return torch.cat(blocks, dim=1)
 
 
-def _span_means(state: Tensor, spans: Tensor) -> Tensor:
-    start, stop = spans.to(state.device)[..., None].unbind(2)
-    token = torch.arange(len(state), device=state.device)
-    return ((start <= token) & (token < stop)).float() @ state / (stop - start)
+def _span_means(rows: Tensor, spans: Tensor) -> Tensor:
+    start, stop = spans.to(rows.device)[..., None].unbind(2)
+    token = torch.arange(rows.shape[1], device=rows.device)
+    return ((start <= token) & (token < stop)).float() @ rows / (stop - start)

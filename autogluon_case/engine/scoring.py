@@ -58,7 +58,7 @@ class Scorer:
             )
             return torch.zeros(len(steps), len(endings)).index_add_(1, owner, steps)
 
-        return self.backbone.run(prefix, [[*row, *tail] for row in rows], read)
+        return self.backbone.run(prefix, [[*row, *tail] for row in rows], read, share=False)
 
     def _log_probability(self, states: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
         logits = self.head(states.to(self.device, self.backbone.dtype)).float()
