@@ -29,32 +29,28 @@ class PrefixAttention:
         # Keys and values as (2, heads, tokens, width), with spare room behind the prefix.
         self._store = torch.empty(0)
         self._tiles: list[list[tuple[Linear, Linear]]] = []
-        self._tiled = False
+        self._origin: Tensor | None = None  # The first key, where tiles stand in for the store.
 
     def extend(self, key: Tensor, value: Tensor) -> None:
         """Append to the prefix. All but the last call must bring ``TILE`` tokens."""
-        self._write_behind(key, value)
-        if self.length == 0:
-            self._tiled = self.window is None and can_pack(key.device, key.dtype)
+        if self.length == 0 and self.window is None and can_pack(key.device, key.dtype):
+            self._origin = key[0].clone()
+        if self._origin is None:
+            self._write_behind(key, value)
+        else:
+            self._tiles.append(_pack(key - self._origin, value))
+            self._store = torch.empty(0)
         self.length += len(key)
-        if self._tiled:
-            # Zero values pad the tile to a size that the kernels like.
-            padding = (0, 0, 0, 0, 0, -len(key) % 32)
-            key = F.pad(key - self._first_key(), padding)
-            value = F.pad(_beside_ones(value), padding)
-            shift = key.new_full((len(key),), -_SHIFT)
-            heads = range(key.shape[1])
-            self._tiles.append([(Linear(key[:, h], shift), Linear(value[:, h].T)) for h in heads])
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
-        if self._tiled and batch.branch is None:
-            output = self._tile_by_tile(query, key, value, batch)
+        if self._origin is not None:
+            key = key - self._origin  # Softmax does not notice a shift of all keys.
+            output = self._tile_by_tile(query, key, value, batch) if batch.branch is None else None
             if output is not None:
                 return output
+            if self._store.ndim == 1:
+                self._store = torch.cat([_unpack(tile) for tile in self._tiles], dim=2)
         return self._masked(query, key, value, batch)
-
-    def _first_key(self) -> Tensor:
-        return self._store[0, :, 0]
 
     def _write_behind(self, key: Tensor, value: Tensor) -> None:
         end = self.length + len(key)
@@ -90,7 +86,7 @@ class PrefixAttention:
         """
         tokens, heads, group, width = query.shape
         query = query.transpose(0, 1).contiguous()
-        total = _within_rows(query, key - self._first_key(), _beside_ones(value), batch)
+        total = _within_rows(query, key, _beside_ones(value), batch)
         if len(self._tiles) > _TILES_IN_LOW_PRECISION:
             total = total.float()
         for head in range(heads):
@@ -106,6 +102,21 @@ class PrefixAttention:
         return torch.div(
             total[..., :width], weight, out=query.new_empty(tokens, heads, group, width)
         )
+
+
+def _pack(key: Tensor, value: Tensor) -> list[tuple[Linear, Linear]]:
+    """For each head, the maps from queries to scores and from weights to sums."""
+    # Zero values pad the tile to a size that the kernels like.
+    padding = (0, 0, 0, 0, 0, -len(key) % 32)
+    key, value = F.pad(key, padding), F.pad(_beside_ones(value), padding)
+    shift = key.new_full((len(key),), -_SHIFT)
+    return [(Linear(key[:, h], shift), Linear(value[:, h].T)) for h in range(key.shape[1])]
+
+
+def _unpack(tile: list[tuple[Linear, Linear]]) -> Tensor:
+    keys = torch.stack([scores.weight.to_dense() for scores, _ in tile])
+    values = torch.stack([mix.weight.to_dense()[:-_SUM_COLUMNS].T for _, mix in tile])
+    return torch.stack([keys, values])
 
 
 def _beside_ones(value: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The shared-prefix forward pass for Llama-like decoders, on transformers' weights."""
 
+import copy
 from collections.abc import Collection
 from typing import Any
 
@@ -121,7 +122,8 @@ class SharedPrefixDecoder:
         self.device = device
         self.n_layers = config.num_hidden_layers
         devices = _layer_devices(model, depth, device)
-        self.embed_tokens = model.embed_tokens.to(device)
+        # A copy, so that the memory-mapped checkpoint is let go once the layers are packed.
+        self.embed_tokens = copy.deepcopy(model.embed_tokens.to(device))
         self.rotary = model.rotary_emb.to(device)
         self.final_norm = _norm_weight(model.norm.to(devices[-1]), config)
         self.layers = []
