@@ -10,6 +10,7 @@ from benchmarks.common import load_results, markdown
 from benchmarks.contenders import ABLATIONS, MAIN
 
 PEERS = ["stock", "StringEncoder", "e5"]
+TIMED = [*PEERS, "CASE", "paper recipe"]  # The others find CASE's vectors in the cache.
 CONTROLS = ["without_probe", "probe", "probe_without_lm"]
 
 
@@ -41,7 +42,7 @@ def _main(results: pd.DataFrame) -> str:
         "mean": scores.mean(),
         "mean, first split": _scores(first).mean(),
         "mean rank, first split": _scores(first).rank(axis=1, ascending=False).mean(),
-        "mean seconds, first split": first.groupby("contender")["seconds"].mean(),
+        "mean seconds, first split": first.groupby("contender")["seconds"].mean().reindex(TIMED),
     }
     lines = [markdown(pd.concat([scores, pd.DataFrame(summary).T]))]
     for rival in [*PEERS, "best peer"]:
@@ -80,7 +81,7 @@ def _curve(results: pd.DataFrame, out: Path) -> str:
 
 
 def _plot_time(results: pd.DataFrame, out: Path) -> None:
-    first = results[results["contender"].isin(list(MAIN)) & (results["seed"] == 0)]
+    first = results[results["contender"].isin(TIMED) & (results["seed"] == 0)]
     means = first.groupby("contender")[["seconds", "score"]].mean()
     ax = means.plot.scatter("seconds", "score", figsize=(5, 3.5))
     for name, point in means.iterrows():

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from autogluon.tabular import TabularPredictor
 
-from autogluon_case import CASEFeatureGenerator
+from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
 from autogluon_case.engine.embedder import recent_vectors
 from autogluon_case.text.columns import choose_columns
 from benchmarks.common import Table, score
 
 SHARED_MODELS: dict[str, Any] = {"GBM": {}, "XT": {}, "LR": {}}
 PROBES = [{}, {"embedding": False, "ag_args": {"name_suffix": "NoLM"}}]
+CELL_MODELS: dict[str, Any] = {"CELL-MLP": {}, "CELL-RESNET": {}, "CELL-FT": {}}
 METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "r2"}
 SKRUB_CARDINALITY = 40  # From here, skrub's TableVectorizer treats a column as text.
 
@@ -27,6 +28,7 @@ class Contender:
     skrub: str | None = None
     case: dict[str, Any] | None = None
     probe: bool = False
+    cells: bool = False
     cipher: bool = False
     reverse_columns: bool = False
 
@@ -60,6 +62,7 @@ ABLATIONS = {
     "columns reversed": replace(ours(), reverse_columns=True),
     "cipher": replace(ours(), cipher=True),
     "cipher, StringEncoder": Contender(skrub="StringEncoder", cipher=True),
+    "with cell networks": replace(ours(), cells=True),
 }
 
 
@@ -77,6 +80,12 @@ def run(contender: Contender, table: Table, rows: int, seed: int, cache: Path) -
         if contender.reverse_columns:
             options["columns"] = choose_columns(train.drop(columns=table.label), "auto")[::-1]
         generator = CASEFeatureGenerator(cache_dir=cache, **options)
+    models = SHARED_MODELS | ({"CASE-PROBE": PROBES} if contender.probe else {})
+    if contender.cells:
+        generator, models = (
+            CellFeatureGenerator(base=generator, n_components=0),
+            models | CELL_MODELS,
+        )
     with tempfile.TemporaryDirectory() as folder:
         predictor = TabularPredictor(
             table.label,
@@ -87,7 +96,7 @@ def run(contender: Contender, table: Table, rows: int, seed: int, cache: Path) -
         ).fit(
             train,
             feature_generator=generator,
-            hyperparameters=SHARED_MODELS | ({"CASE-PROBE": PROBES} if contender.probe else {}),
+            hyperparameters=models,
             num_bag_folds=5,
             ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
             fit_weighted_ensemble=False,

@@ -19,7 +19,7 @@ from benchmarks.contenders import ours, run
 
 DOWNSTREAM = ["play_store_apps", "spotify", "wine_vivino_price", "ramen_ratings"]
 STANDALONE = ["play_store_apps", "ramen_ratings"]
-CONTEXT_ROWS = [0, 8, 64]
+CONTEXT_ROWS = [0, 8, 32, 128]
 # Anything on the subjects of the benchmark's tables stays out of the corpus.
 _OVERLAP = re.compile(
     "wine|spotif|song|ramen|choc|coffee|michelin|restaur|game|salar|employee|midwest|cars|apps|"

@@ -60,14 +60,15 @@ def test_the_path_of_gpus_and_other_cpus_is_exact(architecture, monkeypatch):
     assert tiny.relative_error(found, full_pass(tiny.model(architecture), *job)) < 1e-4
 
 
+@pytest.mark.parametrize("prefix_length", [40, 1100])
 @pytest.mark.parametrize("factor", [4, 12, 60])
-def test_huge_attention_scores_stay_exact(factor):
+def test_huge_attention_scores_stay_exact(factor, prefix_length):
     def sharpened():
         model = tiny.model("llama")
         model.model.layers[0].self_attn.q_proj.weight.data *= factor
         return model
 
-    job = random_job(40)
+    job = random_job(prefix_length)
     found = Backbone(sharpened().model, 3, CPU).embed(*job, READOUT)
     assert tiny.relative_error(found, full_pass(sharpened(), *job)) < 2e-4
 
@@ -150,6 +151,13 @@ def test_batches_hold_each_row_once_within_the_budget(rows, budget, share):
 
 def test_common_openings_are_held_once():
     assert Batch([[1, 2, 3], [1, 2, 4], [1, 5]], share=True).ids.tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_only_a_cpu_with_bfloat16_instructions_gets_it(native, monkeypatch):
+    monkeypatch.setattr(hardware, "can_pack", lambda *_: True)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert hardware.choose_dtype("auto", CPU) == (torch.bfloat16 if native else torch.float32)
 
 
 def test_layers_spread_over_cards():

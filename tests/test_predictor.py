@@ -1,8 +1,10 @@
 import functools
 import runpy
 import sys
+import threading
 from pathlib import Path
 
+import huggingface_hub
 import pandas as pd
 import pytest
 from autogluon.tabular import TabularPredictor
@@ -162,6 +164,32 @@ def test_a_failed_trial_fit_does_not_end_the_fit(fit, monkeypatch):
         tiny.table(), CASEPredictor, dynamic_stacking=True, num_bag_folds=2, num_stack_levels=1
     )
     assert len(TabularPredictor.load(predictor.path).predict(tiny.table(5))) == 5
+
+
+def test_a_trial_fit_without_models_does_not_end_a_stock_predictors_fit(fit, log):
+    options = {"presets": "case", "dynamic_stacking": True, "num_bag_folds": 2}
+    options |= {"num_stack_levels": 1, "init": {"verbosity": 1}, "raise_on_model_failure": None}
+
+    def needing(rows):  # The trial fit has 178 of the 200 rows.
+        return {"CASE-PROBE": {"ag_args_fit": {"min_rows": rows}}}
+
+    predictor = fit(tiny.table(200), hyperparameters=needing(190), **options)
+    assert any("did not successfully train any models" in line for line in log)
+    assert len(TabularPredictor.load(predictor.path).predict(tiny.table(5))) == 5
+    with pytest.raises(RuntimeError, match="No models were trained"):
+        fit(tiny.table(200), hyperparameters=needing(500), **options)
+
+
+def test_a_slow_download_does_not_use_up_the_time(fit, log, monkeypatch):
+    finished = threading.Event()
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: finished.wait(60))
+    slow = CASEFeatureGenerator("some/model", time_limit=5)
+    try:
+        predictor = fit(tiny.table(), init={"verbosity": 1}, feature_generator=slow)
+    finally:
+        finished.set()
+    assert any("some/model is still being fetched" in line for line in log)
+    assert len(predictor.predict(tiny.table(5))) == 5
 
 
 @pytest.mark.parametrize(("kind", "preset"), [(TabularPredictor, "case"), (CASEPredictor, None)])

@@ -1,13 +1,12 @@
 """Device, dtype and thread choices."""
 
-import time
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import torch
 
-from autogluon_case.engine.linear import Linear
+from autogluon_case.engine.linear import can_pack
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -45,25 +44,14 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and _cpu_bfloat16_is_faster()
+        native = can_pack(device, torch.bfloat16) and _has_bfloat16_instructions()
     return torch.bfloat16 if native else torch.float32
 
 
-@cache
-def _cpu_bfloat16_is_faster() -> bool:
-    """Timed, as oneDNN also reports support where it only emulates bfloat16."""
-
-    def seconds(dtype: torch.dtype) -> float:
-        linear, x = Linear(torch.ones(512, 512, dtype=dtype)), torch.ones(256, 512, dtype=dtype)
-        times = []
-        for _ in range(8):
-            start = time.perf_counter()
-            linear(x)
-            times.append(time.perf_counter() - start)
-        return min(times)
-
-    with limit_threads(1):
-        return 1.2 * seconds(torch.bfloat16) < seconds(torch.float32)
+def _has_bfloat16_instructions() -> bool:
+    """oneDNN also reports support where it only emulates them, which is slower than float32."""
+    cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
+    return torch.cpu._is_avx512_bf16_supported() and cap not in ("AVX512_CORE", "AVX512_CORE_VNNI")
 
 
 @contextmanager

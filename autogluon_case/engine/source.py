@@ -7,6 +7,7 @@ import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _NOT_FILES = ["onnx/*", "openvino/*", "original/*"]
@@ -51,6 +52,13 @@ class ModelSource:
 
 def _snapshot(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class LateBar(tqdm):
+        """Stays hidden when the files are there already."""
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs | {"delay": 2})
 
     known = _snapshots.get((name, revision))
     if known is not None and known.is_dir():
@@ -58,7 +66,11 @@ def _snapshot(name: str, revision: str | None) -> Path:
     try:
         folder = Path(
             snapshot_download(
-                name, revision=revision, allow_patterns=_FILES, ignore_patterns=_NOT_FILES
+                name,
+                revision=revision,
+                allow_patterns=_FILES,
+                ignore_patterns=_NOT_FILES,
+                tqdm_class=LateBar,
             )
         )
     except (OSError, ValueError) as error:

@@ -1,7 +1,10 @@
 """Estimates the embedding time before it is spent, and shrinks the work to a limit."""
 
 import logging
+import os
+import sys
 import time
+from concurrent import futures
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +13,7 @@ import pandas as pd
 from autogluon_case.engine.backbone import EngineSpec
 from autogluon_case.engine.loading import text_config
 from autogluon_case.engine.readout import Query
+from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.context import ANCHOR_ROWS, group_count
 from autogluon_case.estimators.reader import Reader
 
@@ -20,12 +24,27 @@ _FEWEST_CONTEXT_TOKENS = 128
 _MANY_ROWS = 1000
 _MUCH_WORK = 4e11  # Tokens x layers x width²: 40,000 tokens of the default model.
 _MARGIN = 0.85
+_IMPORT_SECONDS = 4
 
 logger = logging.getLogger("autogluon.case")
 
 
 class TimeBudgetError(RuntimeError):
     """The table cannot be embedded within the time limit."""
+
+
+def fetch_in_time(model: str | os.PathLike[str], revision: str | None, deadline: float) -> None:
+    """Get the model's files, or give up at the deadline and leave the download running."""
+    start_up = 0 if "transformers.modeling_utils" in sys.modules else _IMPORT_SECONDS
+    left = deadline - time.monotonic() - start_up
+    if left <= 0:
+        raise TimeBudgetError("no time is left to load the model")
+    pool = futures.ThreadPoolExecutor(1)
+    download = pool.submit(ModelSource.pin, model, revision)
+    pool.shutdown(wait=False)
+    if not futures.wait([download], left).done:
+        raise TimeBudgetError(f"{model} is still being fetched")
+    download.result()
 
 
 class Estimate:

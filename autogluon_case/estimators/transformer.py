@@ -18,7 +18,7 @@ from autogluon_case.engine.embedder import Embedder
 from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
-from autogluon_case.estimators.budget import Estimate
+from autogluon_case.estimators.budget import Estimate, fetch_in_time
 from autogluon_case.estimators.context import row_key
 from autogluon_case.estimators.embedding_run import EmbeddingRun
 from autogluon_case.estimators.projection import Embedded, Projection
@@ -182,6 +182,8 @@ class CASETransformer(TableTransformer):
         start = time.monotonic()
         frame = training_frame(X)
         target = Target.read(y, frame, self.target_type)
+        if self.time_limit is not None:
+            fetch_in_time(self.model, self.revision, start + self.time_limit)
         reader = self._new_reader(frame, target.name)
         work = frame.head(PROJECTION_ROWS) if apply_to is None else apply_to
         reader = self._plan(reader, work, start)

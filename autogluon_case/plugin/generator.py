@@ -13,8 +13,8 @@ from autogluon.common.utils.resource_utils import ResourceManager
 from autogluon.features.generators import AbstractFeatureGenerator
 from cachetools import LRUCache
 
-from autogluon_case.engine.source import ModelSource, ModelUnavailableError
-from autogluon_case.estimators.budget import TimeBudgetError
+from autogluon_case.engine.source import ModelUnavailableError
+from autogluon_case.estimators.budget import TimeBudgetError, fetch_in_time
 from autogluon_case.estimators.ngrams import ReducedTfidf, ngram_columns
 from autogluon_case.estimators.projection import Embedded
 from autogluon_case.estimators.recipes import DEFAULT_MODEL
@@ -26,6 +26,7 @@ from autogluon_case.text.frames import as_frame, select
 
 MAX_CARRIED_BYTES = 1 << 30
 _LARGER_MODEL_HEADROOM = 8
+_DOWNLOAD_SECONDS = 60
 _TARGET_TYPES = {
     "binary": "classification",
     "multiclass": "classification",
@@ -198,13 +199,14 @@ class CASEFeatureGenerator(AppendingGenerator):
         deadline = min((d for d in (task.deadline, own) if d is not None), default=None)
         if deadline is None:
             return transformer
-        if self.larger_model is not None:
-            seconds = transformer.estimate_seconds(X)
-            if _LARGER_MODEL_HEADROOM * seconds < deadline - time.monotonic() - 60:
+        if self.larger_model is not None and deadline - time.monotonic() > _DOWNLOAD_SECONDS:
+            fetch_in_time(transformer.model, transformer.revision, deadline)
+            fetched_by = deadline - _LARGER_MODEL_HEADROOM * transformer.estimate_seconds(X)
+            if fetched_by - time.monotonic() > _DOWNLOAD_SECONDS:
                 try:
-                    ModelSource.pin(self.larger_model)
+                    fetch_in_time(self.larger_model, None, fetched_by)
                     transformer.set_params(model=self.larger_model, revision=None)
-                except ModelUnavailableError:
+                except (ModelUnavailableError, TimeBudgetError):
                     logger.info(f"CASE could not get {self.larger_model}.")
             logger.info(f"CASE uses {transformer.model}.")
         return transformer.set_params(time_limit=deadline - time.monotonic())

@@ -37,6 +37,13 @@ class FreshPreset(dict[str, Any]):
         return self._build().items()
 
 
+class _ExceptInTrialFits:
+    """True, but False in the deep copy of the options that dynamic stacking's trial fit gets."""
+
+    def __deepcopy__(self, memo: Any) -> bool:
+        return False
+
+
 def _features(generator: Any) -> dict[str, Any]:
     return {
         "feature_generator": generator,
@@ -44,6 +51,8 @@ def _features(generator: Any) -> dict[str, Any]:
         "time_limit_preprocessing": TIME_SHARE,
         # In this process, dynamic stacking's trial fit leaves its vectors for the real one.
         "ds_args": {"memory_safe_fits": False},
+        # An error in such a trial fit leaves the stock predictor unable to do the real one.
+        "raise_on_no_models_fitted": _ExceptInTrialFits(),
     }
 
 
