@@ -19,7 +19,7 @@ from benchmarks.contenders import ours, run
 
 DOWNSTREAM = ["play_store_apps", "spotify", "wine_vivino_price", "ramen_ratings"]
 STANDALONE = ["play_store_apps", "ramen_ratings"]
-CONTEXT_ROWS = [0, 8, 32, 128]
+CONTEXT_ROWS = [0, 16, 64]
 # Anything on the subjects of the benchmark's tables stays out of the corpus.
 _OVERLAP = re.compile(
     "wine|spotif|song|ramen|choc|coffee|michelin|restaur|game|salar|employee|midwest|cars|apps|"
@@ -60,7 +60,7 @@ def standalone(table: Table, model: str, context_rows: int) -> dict[str, Any]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--steps", type=int, default=150)
+    options.add_argument("--steps", type=int, default=100)
     args = options.parse_args()
     warnings.simplefilter("ignore")
     tables, tuned = read_manifest(args.tables), args.out / "tuned"
