@@ -48,11 +48,8 @@ def test_integer_classes_keep_their_order(llama):
 def test_estimator_checks(llama):
     failures = {
         "check_classifiers_train": "a random model cannot predict",
-        "check_classifiers_classes": "a random model may never predict some class",
-        "check_classifiers_one_label": "takes one class",
         "check_methods_subset_invariance": "asks for 1e-7, which float32 batches do not give",
         "check_complex_data": "any value with a text form is read",
-        "check_supervised_y_no_nan": "rows without a label are left out",
         "check_supervised_y_2d": "takes a column of labels without a warning",
     }
     check_estimator(

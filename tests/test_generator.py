@@ -41,6 +41,12 @@ def test_keeps_autogluons_features_and_reads_raw_cells(generator, transformer):
     pd.testing.assert_frame_equal(ours.transform(unseen)[CASE_COLUMNS], direct, atol=1e-3)
 
 
+def test_the_log_corrects_autogluons_list_of_unused_columns(generator, log):
+    X = pd.DataFrame({"name": [f"{a} {b}" for a in ("oak", "elm", "cod") for b in ("red", "old")]})
+    generator().fit_transform(X.assign(size=range(6)), pd.Series([0, 1] * 3))
+    assert any("It reads ['name'], reported as unused above" in line for line in log)
+
+
 @pytest.mark.parametrize(
     ("base", "kept"), [(False, []), (IdentityFeatureGenerator(features_in=["size"]), ["size"])]
 )

@@ -130,7 +130,15 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
             special[S_TEXT_EMBEDDING_DR] = (
                 special.get(S_TEXT_EMBEDDING_DR, []) + self.added_columns_
             )
+            self._report(self.base_.features_in if self.base_ else self.raw_columns_)
         return pd.concat([out, added], axis=1, copy=False), special
+
+    def _report(self, read_by_base: list[str]) -> None:
+        """The base has just logged that what it dropped is useless, and may be left out."""
+        line = f"{type(self).__name__} adds {len(self.added_columns_)} columns."
+        if rescued := [n for n in dict.fromkeys(self.raw_columns_) if n not in read_by_base]:
+            line += f" It reads {rescued}, reported as unused above: keep them at prediction."
+        self._log(logging.INFO, line)
 
     def _transform(self, X: pd.DataFrame) -> pd.DataFrame:
         X = _hashable(X)
