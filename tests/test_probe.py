@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import r2_score
 
 from autogluon_case.estimators import block_ridge
 from autogluon_case.estimators.block_ridge import BlockRidge
+from autogluon_case.estimators.ngrams import count_ngrams
 from autogluon_case.plugin import side_columns
 from tests import tiny
 
@@ -56,6 +60,19 @@ def test_rows_without_weight_do_not_count(monkeypatch, exact_rows):
     trusted = np.arange(600) % 2 == 0
     model = BlockRidge().fit(blocks, np.where(trusted, scores[:, 0], 50), trusted.astype(float))
     assert r2_score(scores[:, 0], model.predict(blocks)) > 0.97
+
+
+def test_a_passed_deadline_still_gives_a_useful_model():
+    blocks, scores, _ = blocks_and_scores(700)
+    model = BlockRidge().fit(rows(blocks, np.s_[:400]), scores[:400, 0], deadline=0)
+    assert r2_score(scores[400:, 0], model.predict(rows(blocks, np.s_[400:]))) > 0.9
+
+
+@given(st.lists(st.text("abAΣς İ\t\xa0\0語"), min_size=1))
+def test_counting_by_word_gives_the_ngrams_of_the_text(texts):
+    counter = count_ngrams(64)
+    expected = HashingVectorizer(**counter.get_params()).transform(texts)
+    np.testing.assert_array_equal(counter.transform(texts).toarray(), expected.toarray())
 
 
 def test_past_the_size_limit_the_probe_reads_the_reduced_columns(fit, generator, monkeypatch):

@@ -52,7 +52,7 @@ class BlockRidge:
             / variance
             for b, variance in zip(blocks, variances, strict=True)
         ]
-        shares, noise, inverse = _maximise_evidence(kernels, targets[few])
+        shares, noise, inverse = _maximise_evidence(kernels, targets[few], _halfway(deadline))
         self.shares_ = shares[:-1]
         priors = shares / variances
         if len(few) == len(order):
@@ -65,8 +65,7 @@ class BlockRidge:
             if self.n_classes:
                 held, without = order[-min(len(order) // 8, 4096) :], root.copy()
                 without[held] = 0
-                halfway = (time.monotonic() + deadline) / 2
-                self.coefs_ = _solve(blocks, priors / noise, without, targets, halfway)
+                self.coefs_ = _solve(blocks, priors / noise, without, targets, _halfway(deadline))
                 scores = self._scores([block[held] for block in blocks[:-1]])
             self.coefs_ = _solve(blocks, priors / noise, root, targets, deadline)
         self.coefs_ = [coef.astype(np.float32) for coef in self.coefs_]
@@ -85,6 +84,10 @@ class BlockRidge:
         return np.sum([block @ coef for block, coef in pairs], axis=0, dtype=float)
 
 
+def _halfway(deadline: float) -> float:
+    return (time.monotonic() + deadline) / 2
+
+
 def _with_intercept(blocks: Sequence[Block]) -> list[Block]:
     return [*blocks, np.ones((blocks[0].shape[0], 1), dtype=np.float32)]
 
@@ -97,7 +100,7 @@ def _total_variance(block: Block) -> float:
 
 
 def _maximise_evidence(
-    kernels: list[np.ndarray], targets: np.ndarray
+    kernels: list[np.ndarray], targets: np.ndarray, deadline: float
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Each kernel's share of the variance, the noise's, and the inverse of their sum.
 
@@ -119,6 +122,8 @@ def _maximise_evidence(
         freedom = shares * (flat @ inverse.flatten())
         shares = ((fitted + _PRIOR_STRENGTH * prior) / (freedom + _PRIOR_STRENGTH)).clamp(min=1e-3)
         shares[-2] = 1.0
+        if time.monotonic() > deadline:
+            break
     return shares[:-1].numpy(), float(shares[-1]), invert(shares).numpy()
 
 

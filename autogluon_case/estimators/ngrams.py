@@ -1,9 +1,12 @@
 """TF-IDF of character n-grams, which sees the spelling that a small model blurs."""
 
+from array import array
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
@@ -19,8 +22,21 @@ def ngram_columns(frame: pd.DataFrame) -> list[str]:
     return most_varied(frame, _MAX_COLUMNS, kinds=("words", "digit code"))
 
 
-def count_ngrams(n_features: int) -> HashingVectorizer:
-    return HashingVectorizer(
+class NgramCounter(HashingVectorizer):
+    """No n-gram crosses a space, so each distinct word need be hashed only once."""
+
+    def transform(self, X: Iterable[str]) -> sparse.csr_matrix:
+        numbers, words, ends = {"": 0}, array("i"), [0]
+        for text in X:
+            words.extend(numbers.setdefault(word, len(numbers)) for word in text.split())
+            ends.append(len(words))
+        ones, shape = np.ones(len(words), self.dtype), (len(ends) - 1, len(numbers))
+        counts = sparse.csr_matrix((ones, words, ends), shape) @ super().transform(list(numbers))
+        return counts.sorted_indices()
+
+
+def count_ngrams(n_features: int) -> NgramCounter:
+    return NgramCounter(
         analyzer="char_wb",
         ngram_range=(3, 4),
         n_features=n_features,

@@ -90,8 +90,7 @@ class CASEProbeModel(SideColumnModel):
             blocks.append(X[reduced].to_numpy(np.float32))
         if self.params["ngrams"] and side_columns.TEXTS in X:
             for name, texts in side_columns.unpack_texts(X[side_columns.TEXTS]).items():
-                codes, distinct = pd.factorize(texts)
-                counts = count_ngrams(_HASHED_NGRAMS).transform(distinct)[codes]
+                counts = count_ngrams(_HASHED_NGRAMS).transform(texts)
                 blocks.append(encode(f"ngrams {name}", TfidfTransformer(sublinear_tf=True), counts))
         if not self.params["table"]:
             return blocks
