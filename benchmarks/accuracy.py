@@ -24,8 +24,8 @@ def jobs(tables: dict[str, Table], args: Any) -> Iterator[tuple[str, Table, int,
         "numeric": (["stock", "CASE"], numeric, [512], [0]),
         "generator": (["CASE generator"], semantic, [512], [0]),
         "paper": (["paper recipe"], semantic, [512], [0]),
-        "curve": (quick, subset, [128, 2048], [0]),
-        "ablations": (args.ablations, subset, [512], [0]),
+        "curve": (quick, subset, [128, 512, 2048], [0]),
+        "ablations": (["CASE", *args.ablations], subset, [512], [0]),
     }
     for part in args.parts:
         names, chosen, sizes, seeds = plans[part]

@@ -18,10 +18,12 @@ def write(out: Path) -> None:
     results = load_results(out / "accuracy")
     semantic = results.query("group == 'semantic'")
     standard = semantic.query("rows == 512")
-    sections = [_main(standard), _ablations(standard), _curve(semantic, out)]
+    sections = [_ablations(standard), _curve(semantic, out)]
+    if {*PEERS, "CASE"} <= set(standard["contender"]):
+        sections.insert(0, _main(standard))
+        _plot_time(standard, out)
     if len(numeric := results.query("group == 'numeric'")):
         sections.append(markdown(_scores(numeric), digits=4))
-    _plot_time(standard, out)
     report = "\n".join(sections)
     (out / "accuracy.md").write_text(report, encoding="utf-8")
     print(report)
