@@ -15,7 +15,7 @@ from autogluon_case.engine.ray_pool import Job, RayPool
 from autogluon_case.engine.readout import Query
 
 MEMORY_CACHE_BYTES = 1 << 28
-_ENTRY_OVERHEAD = 400
+_ENTRY_OVERHEAD = 3000  # Its Python objects, and the freed heap that a small, lasting block pins.
 _JOB_TOKENS = 8192  # Work between two writes to the disk cache.
 _FEWEST_ROWS_FOR_RAY = 32
 
