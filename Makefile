@@ -17,10 +17,11 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 
 # The lowest supported transformers and the hub client it comes with, laid over the environment.
+# The newer hub client registers a pytest plugin that the older one lacks.
 test-oldest: $(VENV)/has-test
 	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest "transformers==5.24.1" "huggingface_hub<2" \
 		"numpy==$$($(BIN)/python -c 'import numpy; print(numpy.__version__)')"
-	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python -m pytest $(ARGS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python -m pytest $(ARGS)
 
 $(VENV)/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
