@@ -1,15 +1,24 @@
+import json
 import pickle
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from autogluon.tabular import TabularPredictor
 
 from tests import tiny
+from tests.conftest import IN_PROCESS
+from tests.stored import freeze, model
+
+STORED = Path(__file__).parent / "stored"
+VERSIONS = [1]
+IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 
 
-@pytest.mark.parametrize("version", [1])
-def test_every_format_opens_and_gives_what_it_gave(version):
-    stored = pickle.loads((Path(__file__).parent / f"stored/format-{version}.pkl").read_bytes())
+def test_pickles_with_real_models_give_what_they_gave():
+    stored = pickle.loads((STORED / "format-1.pkl").read_bytes())
     rows = pd.DataFrame(stored["rows"])
     found = {
         "generator": stored["generator"].transform(rows)[["case_0", "case_1"]],
@@ -18,3 +27,62 @@ def test_every_format_opens_and_gives_what_it_gave(version):
     }
     for name, expected in stored["expected"].items():
         assert tiny.relative_error(found[name], expected) < 1e-2, name
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    model.build(folder := tmp_path_factory.mktemp("hub"))
+    return str(folder)
+
+
+@pytest.fixture(params=VERSIONS)
+def expected(request, hub, tmp_path, monkeypatch):
+    """What the predictors gave. They are unpacked in the working folder."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", hub)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(STORED / f"predictors-{request.param}.tar.xz") as archive:
+        archive.extractall(filter="data")
+    found = json.loads(Path("expected.json").read_text())
+    return found | {"rows": pd.DataFrame(found["rows"])}
+
+
+def load(name):
+    return TabularPredictor.load(
+        name, verbosity=0, require_version_match=False, require_py_version_match=False
+    )
+
+
+def assert_same(predictor, expected, name):
+    found = freeze.outputs(predictor, expected["rows"])
+    for model_name, values in expected["predictors"][name].items():
+        # A vector on the edge of one of its 256 steps may round the other way on another CPU.
+        np.testing.assert_allclose(found[model_name], values, atol=2e-3, err_msg=model_name)
+
+
+@pytest.mark.parametrize("name", freeze.predictors())
+def test_predictors_predict_the_same_also_when_saved_again(expected, name):
+    predictor = load(name)
+    assert_same(predictor, expected, name)
+    predictor.save()
+    assert_same(load(name), expected, name)
+
+
+@pytest.mark.parametrize("name", ["case-bagged", "skipped", "cells"])
+def test_predictors_go_on_learning_from_their_stored_rows(expected, name):
+    predictor = load(name)
+    predictor.fit_extra({"CASE-PROBE": {}}, fit_weighted_ensemble=False, **IN_PROCESS_FOLDS)
+    predictor.refit_full(set_best_to_refit_full=False)
+    assert_same(predictor, expected, name)
+    scores = predictor.leaderboard(tiny.table(60, seed=2)).set_index("model")["score_test"]
+    assert (scores.filter(like="Probe") > 0.7).sum() == 4
+
+
+def test_estimators_and_the_disk_cache(expected, embedded):
+    estimators, rows = pickle.loads(Path("estimators.pkl").read_bytes()), expected["rows"]
+    for name in ("classifier", "paper classifier"):
+        np.testing.assert_allclose(estimators[name].predict_proba(rows), expected[name], atol=1e-4)
+    found = estimators["transformer"].transform(rows)
+    np.testing.assert_allclose(found, expected["transformer"], atol=1e-5)
+    assert not embedded
+    assert "case_3" in estimators["unfitted"].fit_transform(*tiny.features_and_labels(20))

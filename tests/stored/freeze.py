@@ -1,0 +1,102 @@
+"""Saves what users store, with its predictions: ``python -m tests.stored.freeze VERSION``."""
+
+import json
+import os
+import pickle
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from autogluon.features.generators import AutoMLPipelineFeatureGenerator, BulkFeatureGenerator
+from autogluon.tabular import TabularPredictor
+from huggingface_hub import constants
+
+from autogluon_case import (
+    CASEClassifier,
+    CASEFeatureGenerator,
+    CASEPredictor,
+    CASETransformer,
+    CellFeatureGenerator,
+)
+from tests import tiny
+from tests.stored import model
+
+TREES = {"GBM": {"num_boost_round": 5}}
+PROBE = TREES | {"CASE-PROBE": {}}
+BAGGED = {"num_bag_folds": 2, "ag_args_ensemble": {"fold_fitting_strategy": "sequential_local"}}
+SMALL = {"dtype": "float32", "n_components": 4}
+
+
+def case(**options):
+    return CASEFeatureGenerator(model.NAME, **SMALL | {"tfidf_components": 0} | options)
+
+
+def predictors():
+    """Name: (class, problem, generator, options)."""
+    network = {"encoder": model.NAME, "width": 8, "epochs": 2}
+    networks = {"CELL-MLP": network | {"encoder": None}, "CELL-RESNET": network, "CELL-FT": network}
+    cells = CellFeatureGenerator(model.NAME, base=case(), n_components=2)
+    nested = BulkFeatureGenerator([[AutoMLPipelineFeatureGenerator(), case(base=False)]])
+    stock, ours = TabularPredictor, CASEPredictor
+    return {
+        "stock": (stock, "binary", case(), {}),
+        "stock-bagged": (stock, "regression", case(), BAGGED | {"presets": "case"}),
+        "case": (ours, "multiclass", case(), {}),
+        "case-bagged": (ours, "binary", case(), BAGGED),
+        "tfidf": (stock, "regression", case(tfidf_components=2), {}),
+        "skipped": (ours, "binary", case(time_limit=1e-6), {}),
+        "no-words": (ours, "binary", case(), {"hyperparameters": TREES}),
+        "paper": (stock, "binary", case(recipe="paper"), {}),
+        "nested": (stock, "binary", nested, {}),
+        "cells": (ours, "binary", cells, {"hyperparameters": networks | PROBE}),
+    }
+
+
+def outputs(predictor, rows):
+    predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
+    return {name: predict(rows, name).to_numpy().tolist() for name in predictor.model_names()}
+
+
+def freeze():
+    # Some rows are in the context, and so read spare prefixes.
+    X, y = tiny.features_and_labels(60)
+    rows = tiny.features_and_labels(8, seed=1)[0].to_dict("records") + X[:8].to_dict("records")
+    rows = type(X)(rows)
+    expected = {"rows": rows.to_dict("list"), "predictors": {}}
+    for name, (kind, problem, generator, options) in predictors().items():
+        train = tiny.with_target(problem, 60)
+        if name == "no-words":
+            train = train.drop(columns=["name", "place"])
+        predictor = kind("kind", path=name, verbosity=0).fit(
+            train, feature_generator=generator, **{"hyperparameters": PROBE} | options
+        )
+        expected["predictors"][name] = outputs(predictor, rows)
+        # This file lists every installed package.
+        metadata = Path(name, "metadata.json")
+        metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"packages": {}}))
+    codes = (y == "fish").astype(int)
+    estimators = {
+        "classifier": CASEClassifier(model.NAME, dtype="float32").fit(X, y),
+        "paper classifier": CASEClassifier(model.NAME, dtype="float32", recipe="paper").fit(
+            X, codes
+        ),
+        "transformer": CASETransformer(model.NAME, cache_dir="cache", **SMALL).fit(X[:20], y[:20]),
+        "unfitted": case(),
+    }
+    Path("estimators.pkl").write_bytes(pickle.dumps(estimators))
+    expected["transformer"] = estimators["transformer"].transform(rows).to_numpy().tolist()
+    for name in ("classifier", "paper classifier"):
+        expected[name] = estimators[name].predict_proba(rows).tolist()
+    Path("expected.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    target = Path(__file__).resolve().with_name(f"predictors-{sys.argv[1]}.tar.xz")
+    with tempfile.TemporaryDirectory() as hub, tempfile.TemporaryDirectory() as folder:
+        model.build(hub)
+        constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE = hub, True
+        os.chdir(folder)
+        freeze()
+        with tarfile.open(target, "x:xz") as archive:
+            archive.add(".")
