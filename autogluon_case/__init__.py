@@ -1,18 +1,21 @@
 """Semantic features for AutoGluon, from a language model primed with labelled rows.
 
-Importing this package registers its presets and models with AutoGluon.
+Importing this package registers its presets and models, and wraps the constructor and ``fit`` of
+``TabularPredictor``.
 """
 
+from autogluon_case.encoders.plan import TimeBudgetError
 from autogluon_case.engine.source import ModelUnavailableError
-from autogluon_case.estimators.budget import TimeBudgetError
+from autogluon_case.estimators import migrations as _migrations
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.estimators.classifier import CASEClassifier
 from autogluon_case.estimators.transformer import CASETransformer
+from autogluon_case.plugin import presets as _presets
+from autogluon_case.plugin import seam as _seam
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.inspection import grouped_importance, plot_rows, prompt_text
 from autogluon_case.plugin.predictor import CASEPredictor
-from autogluon_case.plugin.presets import register as _register
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,4 +32,6 @@ __all__ = [
     "prompt_text",
 ]
 
-_register()
+_migrations.install()
+_presets.register()
+_seam.install()

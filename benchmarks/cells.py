@@ -14,8 +14,8 @@ from xgboost import XGBClassifier
 
 from autogluon_case import CellTransformer
 from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
-from autogluon_case.estimators.cell_inputs import FrozenInputs, LearnedInputs
-from autogluon_case.estimators.cell_learner import CellLearner, Examples
+from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
+from autogluon_case.heads.cell_learner import CellLearner, Examples
 from autogluon_case.text.cells import column_texts
 from autogluon_case.text.sentences import DEFAULT_TEMPLATE
 from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored

@@ -25,10 +25,12 @@ class Table:
     def read(self) -> pd.DataFrame:
         return pd.read_parquet(self.path)
 
-    def split(self, rows: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def split(
+        self, rows: int, seed: int, test_rows: int = TEST_ROWS
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The test rows are the same whatever the number of training rows."""
         frame = self.read().sample(frac=1, random_state=seed).reset_index(drop=True)
-        return frame.iloc[TEST_ROWS : TEST_ROWS + rows], frame.iloc[:TEST_ROWS]
+        return frame.iloc[test_rows : test_rows + rows], frame.iloc[:test_rows]
 
 
 def read_manifest(folder: Path) -> dict[str, Table]:

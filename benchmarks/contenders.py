@@ -73,7 +73,7 @@ def run(contender: Contender, table: Table, rows: int, seed: int, cache: Path) -
     recent_vectors.clear()
     start = time.perf_counter()
     if contender.skrub:
-        train, test = _add_skrub(contender.skrub, train, test, table.label)
+        train, test = add_skrub(contender.skrub, train, test, table.label)
     generator: Any = "auto"
     if contender.case is not None:
         options = dict(contender.case)
@@ -127,7 +127,7 @@ def _scores(predictor: TabularPredictor, test: pd.DataFrame) -> dict[str, float]
     return scores
 
 
-def _add_skrub(
+def add_skrub(
     encoder: str, train: pd.DataFrame, test: pd.DataFrame, label: str
 ) -> list[pd.DataFrame]:
     import skrub

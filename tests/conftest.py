@@ -1,6 +1,8 @@
 import functools
 import logging
 import os
+import time
+from types import SimpleNamespace
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback on every system.
@@ -11,8 +13,12 @@ from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
+from autogluon_case.engine import backbone
 from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.engine.embedder import recent_vectors
+from autogluon_case.plugin import presets
+from autogluon_case.plugin.appending import nested
 from tests import tiny
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
@@ -67,6 +73,37 @@ def fit(tmp_path_factory, generator):
         return kind("kind", **init).fit(train, **options)
 
     return run
+
+
+@pytest.fixture
+def tiny_presets(monkeypatch, llama):
+    """The presets as they are, on the tiny model."""
+    for preset in presets.PRESETS.values():
+        for inner in nested(preset["feature_generator"], "base"):
+            if isinstance(inner, CASEFeatureGenerator):
+                monkeypatch.setitem(inner.params, "model", llama)
+                monkeypatch.setattr(inner, "larger_model", None)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes only in the model: ``pace`` seconds for each token in each layer."""
+    state, embed = SimpleNamespace(now=0.0, pace=0.005, slows=lambda: 1), Backbone.embed
+
+    def charge(self, prefix, queries, readout):
+        tokens = sum(len(query.ids) for query in queries)
+        state.now += state.pace * state.slows() * tokens * readout.depth
+        return embed(self, prefix, queries, readout)
+
+    def charge_priming(self, ids, prime=SharedPrefixDecoder.prime):
+        state.now += state.pace * state.slows() * len(ids) * len(self.layers)
+        return prime(self, ids)
+
+    backbone.unload()  # Nothing is primed yet.
+    monkeypatch.setattr(Backbone, "embed", charge)
+    monkeypatch.setattr(SharedPrefixDecoder, "prime", charge_priming)
+    monkeypatch.setattr(time, "monotonic", lambda: state.now)
+    return state
 
 
 @pytest.fixture

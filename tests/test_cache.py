@@ -80,5 +80,5 @@ def test_two_writers_killed_midway(tmp_path):
 
 def test_the_memory_cache_is_bounded():
     for number in range(40):
-        recent_vectors["", bytes([number])] = np.empty(1 << 24, dtype=np.uint8)
+        recent_vectors[bytes([number])] = np.empty(1 << 24, dtype=np.uint8)
     assert len(recent_vectors) < 16

@@ -10,10 +10,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from autogluon_case import CellFeatureGenerator, CellTransformer, TimeBudgetError
 from autogluon_case.engine import sentence_model
-from autogluon_case.estimators import cell_learner
-from autogluon_case.estimators.cell_inputs import LearnedInputs
-from autogluon_case.estimators.cell_learner import CellLearner, Examples
-from autogluon_case.plugin.predictor import _with_presets
+from autogluon_case.heads import cell_learner
+from autogluon_case.heads.cell_inputs import LearnedInputs
+from autogluon_case.heads.cell_learner import CellLearner, Examples
 from tests import tiny
 
 KEYS = ["CELL-MLP", "CELL-RESNET", "CELL-FT"]
@@ -128,10 +127,15 @@ def test_networks_learn_and_reload(fit, llama, encoded, problem, folds, frozen):
     assert ("The name is baobab." in encoded) == frozen
 
 
-def test_the_preset_sets_them_up():
-    options = _with_presets(presets="case_cells")
-    assert set(KEYS) < set(options["hyperparameters"])
-    assert isinstance(options["feature_generator"], CellFeatureGenerator)
+def test_the_preset_trains_them_beside_the_probe(fit, tiny_presets):
+    options = {"feature_generator": None, "hyperparameters": None, "num_bag_folds": 0}
+    wanted = [*KEYS, "CASE-PROBE"]
+    predictor = fit(
+        by_species("binary"), presets="case_cells", included_model_types=wanted, **options
+    )
+    scores = predictor.leaderboard(by_species("binary", 100, seed=1)).set_index("model")
+    assert {"CellMLP", "CellResNet", "CellFT", "CASEProbe"} < set(scores.index)
+    assert scores["score_test"].min() > 0.8
 
 
 def learner_and_rows(**settings):

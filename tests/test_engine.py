@@ -79,7 +79,7 @@ def test_the_real_default_model(recipe):
     rows = tiny.features_and_labels(6, seed=1)[0]
     options = {"recipe": recipe, "readout": [(5 / 6, "last")] if recipe == "plain" else None}
     fitted = CASETransformer(dtype="float32", context_rows=2, **options).fit(X, y)
-    model = load_model(fitted.reader_.source, torch.float32)
+    model = load_model(fitted.encoder_.source, torch.float32)
     with torch.no_grad():
         passes = [
             model(torch.tensor([fitted.prefix_ids_ + ids]), output_hidden_states=True)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case.text.cells import cell_text, column_texts
-from autogluon_case.text.columns import choose_columns, has_meaningful_strings, profile
+from autogluon_case.text.columns import TableProfile, profile
 from autogluon_case.text.formats import PaperFormat, PlainFormat
 from autogluon_case.text.targets import Target
 from tests import tiny
@@ -142,7 +142,7 @@ def test_identifiers_and_hashes_are_not_read():
     assert {profile(frame[name]).kind for name in ("row", "order", "uuid", "user")} == {
         "identifier"
     }
-    assert choose_columns(frame, "auto") == ["kind", "place", "name"]
+    assert TableProfile(frame).choose("auto") == ["kind", "place", "name"]
 
 
 @pytest.mark.parametrize(
@@ -161,4 +161,4 @@ def test_identifiers_and_hashes_are_not_read():
     ],
 )
 def test_meaningful_strings(values, meaningful):
-    assert has_meaningful_strings(pd.DataFrame({"a": values})) is meaningful
+    assert bool(TableProfile(pd.DataFrame({"a": values})).of_kinds("words")) is meaningful

@@ -1,9 +1,11 @@
+import copy
 import os
 import pickle
 import shutil
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,9 @@ from autogluon.features.generators import AutoMLPipelineFeatureGenerator, Identi
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, grouped_importance, plot_rows, prompt_text
+from autogluon_case.encoders.recipes import DEFAULT_MODEL
 from autogluon_case.engine.decoder import SharedPrefixDecoder
+from autogluon_case.engine.source import ModelSource
 from autogluon_case.plugin import side_columns
 from tests import tiny
 from tests.conftest import QUICK_TREES
@@ -133,6 +137,10 @@ def test_prediction_frames(fit):
     for rows in (0, 1, 50):
         found = predictor.predict_proba(other.head(rows).set_axis(["x"] * rows), model="CASEProbe")
         np.testing.assert_allclose(found.to_numpy(float), expected.head(rows), atol=1e-5)
+    twice = pd.concat([TEST, TEST[["size", "size"]].set_axis(["unused"] * 2, axis=1)], axis=1)
+    pd.testing.assert_frame_equal(predictor.predict_proba(twice, model="CASEProbe"), expected)
+    with pytest.raises(ValueError, match="Duplicate column names: .'name'."):
+        predictor.predict(pd.concat([TEST, TEST["name"]], axis=1))
     with pytest.raises(KeyError, match="place"):
         predictor.predict(TEST.drop(columns="place"))
 
@@ -149,17 +157,30 @@ def test_numeric_tables_get_stock_autogluons_result(fit, generator, log):
     assert "case_0" in generator(force=True).fit_transform(train.drop(columns="kind"))
 
 
-def test_a_fitted_generator_is_refused(fit, generator):
-    used = generator()
-    first = fit(tiny.table(), feature_generator=used)
-    expected = first.predict_proba(TEST)
+def test_a_user_may_look_at_a_fitted_generator(generator):
+    ours, (X, y) = generator(), tiny.features_and_labels()
+    expected = ours.fit_transform(X, y)
+    for _ in range(2):
+        assert ours.is_fit()
+        pd.testing.assert_frame_equal(ours.transform(X), expected, atol=1e-3)
+        ours.print_feature_metadata_info()
     with pytest.raises(ValueError, match="already fit"):
-        fit(tiny.table(seed=5), feature_generator=used)
-    with pytest.raises(ValueError, match="already fit"):
-        used.fit_transform(*tiny.features_and_labels(seed=5))
-    assert used.is_fit()
-    used.print_feature_metadata_info()
-    pd.testing.assert_frame_equal(first.predict_proba(TEST), expected)
+        ours.fit_transform(X, y)
+
+
+def test_copies_of_a_generator_know_nothing_of_each_other(generator):
+    X, y = tiny.features_and_labels(200)
+    shared, alone = generator(), generator()
+    first, second = copy.deepcopy(shared), copy.deepcopy(shared)
+    first.fit_transform(X[:150], y[:150])
+    pd.testing.assert_frame_equal(second.fit_transform(X, y), alone.fit_transform(X, y))
+
+
+def test_integer_names_can_be_chosen(generator):
+    X, y = tiny.features_and_labels()
+    ours = generator(columns=[0])
+    assert "case_7" in ours.fit_transform(X.set_axis(range(4), axis=1), y)
+    assert ours.transformer_.columns_ == ours.text_columns_ == ["0"]
 
 
 def test_a_failed_fit_can_be_repeated(generator, monkeypatch):
@@ -171,25 +192,18 @@ def test_a_failed_fit_can_be_repeated(generator, monkeypatch):
     assert "case_0" in ours.fit_transform(tiny.table().drop(columns="place"))
 
 
-def test_prime_from_gives_names_and_training_rows_only(fit, generator):
-    train, tuning = tiny.table(), tiny.table(200, seed=2).assign(place="tuning")
-    ours = generator(prime_from=train)
-    text = prompt_text(fit(train, tuning_data=tuning, feature_generator=ours))
-    assert "kind: fish" in text
-    assert "tuning" not in text
-    assert ours.prime_from is None
-
-
 def test_moved_and_loaded_in_a_fresh_offline_process(fit, tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", "")
+    # The hub is asked without the token, which it would refuse.
+    pinned = ModelSource.pin(DEFAULT_MODEL)
+    monkeypatch.setenv("HF_TOKEN", "hf_secret")
     predictor = fit(
         tiny.table(40),
         feature_generator=CASEFeatureGenerator(context_rows=2),
         hyperparameters=WITH_PROBE,
     )
-    monkeypatch.setenv("HF_TOKEN", "hf_secret")
-    saved = pickle.dumps(predictor._learner.feature_generator)
+    saved = b"".join(path.read_bytes() for path in Path(predictor.path).rglob("*.pkl"))
     assert len(saved) < 5e6
+    assert pinned.revision.encode() in saved
     assert b"hf_secret" not in saved
     assert b"torch" not in saved
     expected = predictor.predict_proba(TEST.head(8), model="CASEProbe")
@@ -209,10 +223,11 @@ def test_moved_and_loaded_in_a_fresh_offline_process(fit, tmp_path, monkeypatch)
     pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / "out.pkl"), expected)
 
 
-def test_deployment_importance_and_distillation(fit, generator, tmp_path):
+@pytest.mark.parametrize(("rows", "tfidf"), [(120, 0), (300, 20)])
+def test_deployment_importance_and_distillation(fit, generator, tmp_path, rows, tfidf):
     predictor = fit(
-        tiny.table(300),
-        feature_generator=generator(tfidf_components=20),
+        tiny.table(rows),
+        feature_generator=generator(tfidf_components=tfidf),
         hyperparameters=WITH_PROBE,
         num_bag_folds=2,
     )

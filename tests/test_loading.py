@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from autogluon_case import CASETransformer, ModelUnavailableError
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, RECIPES, find_recipe
 from autogluon_case.engine import backbone
 from autogluon_case.engine.loading import load_model
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.recipes import DEFAULT_MODEL, RECIPES, find_recipe
 from tests import tiny
 
 

@@ -7,9 +7,9 @@ from scipy.special import softmax
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import r2_score
 
-from autogluon_case.estimators import block_ridge
-from autogluon_case.estimators.block_ridge import BlockRidge
-from autogluon_case.estimators.ngrams import count_ngrams
+from autogluon_case.encoders.ngrams import count_ngrams
+from autogluon_case.heads import block_ridge
+from autogluon_case.heads.block_ridge import BlockRidge
 from autogluon_case.plugin import side_columns
 from tests import tiny
 

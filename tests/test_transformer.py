@@ -1,8 +1,8 @@
 import pickle
-import time
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from autogluon_case import CASETransformer, TimeBudgetError
+from autogluon_case import CASETransformer
 from autogluon_case.engine import backbone
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.engine.embedder import recent_vectors
@@ -26,7 +26,7 @@ def fitted(transformer):
 
 
 def context_lines(fitted):
-    return load_tokenizer(fitted.reader_.source).decode(fitted.prefix_ids_).splitlines()[1:]
+    return load_tokenizer(fitted.encoder_.source).decode(fitted.prefix_ids_).splitlines()[1:]
 
 
 def test_estimator_checks(transformer):
@@ -76,6 +76,14 @@ def test_dtypes_do_not_matter(transformer, convert, options):
     pd.testing.assert_frame_equal(other.transform(convert(X)), plain.transform(X))
 
 
+def test_an_arrow_table_is_read_as_its_frame(transformer):
+    X, y = tiny.features_and_labels(40)
+    arrow = pa.Table.from_pandas(X)
+    fitted = transformer().fit(arrow, pa.table({"kind": y}))
+    assert fitted.feature_names_in_.tolist() == list(X)
+    pd.testing.assert_frame_equal(fitted.transform(arrow), transformer().fit_transform(X, y))
+
+
 def test_columns_are_matched_by_name(fitted):
     X = tiny.features_and_labels(5, seed=1)[0]
     pd.testing.assert_frame_equal(
@@ -109,6 +117,8 @@ def test_bad_tables_fail_before_a_model_is_sought(spoil, message):
     [
         {"recipe": "best"},
         {"n_components": 0},
+        {"depth": 4},
+        {"depth": "deep"},
         {"dtype": "int4"},
         {"device": "abacus"},
         {"columns": "name"},
@@ -156,9 +166,9 @@ def test_huge_cells_and_rows_fit_the_window(transformer, recipe):
     X = X.assign(**{f"long{i}": X["name"] * 200 for i in range(20)})
     X.loc[0, "name"] = "oak " * 2_500_000
     fitted = transformer(recipe=recipe).fit(X, y)
-    longest = max(map(len, fitted.context_.prefixes)) + max(map(len, fitted.tokenize(X)))
+    longest = max(map(len, fitted.encoder_.context.prefixes)) + max(map(len, fitted.tokenize(X)))
     assert longest <= 2048
-    assert fitted.context_.rows
+    assert fitted.encoder_.context.rows
 
 
 def test_two_thousand_columns(transformer):
@@ -173,7 +183,7 @@ def test_the_context_covers_rare_classes_and_skips_unlabelled_rows(transformer):
     y = pd.Series([f"rare{i}" for i in range(12)] + ["common"] * 150 + [None] * (len(X) - 162))
     fitted = transformer(context_rows=16).fit(X, y)
     assert {line.split(": ")[-1] for line in context_lines(fitted)} == set(y.dropna())
-    assert max(fitted.context_.rows) < 162
+    assert max(fitted.encoder_.context.rows) < 162
 
 
 def test_paper_recipe_is_plain_pca_of_the_last_state(transformer):
@@ -186,7 +196,7 @@ def test_paper_recipe_is_plain_pca_of_the_last_state(transformer):
 
 
 def test_each_distinct_row_is_embedded_once(transformer, embedded, monkeypatch):
-    monkeypatch.setattr("autogluon_case.estimators.transformer.PROJECTION_ROWS", 50)
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 50)
     X, y = tiny.features_and_labels(100)
     transformer().fit_transform(pd.concat([X, X]), pd.concat([y, y]))
     assert len(embedded) == len(set(embedded))
@@ -225,42 +235,3 @@ def test_saved_for_a_gpu_opens_without_one(fitted):
     found = reloaded.transform(rows)
     recent_vectors.clear()
     pd.testing.assert_frame_equal(found, fitted.transform(rows), atol=1e-3)
-
-
-@pytest.fixture
-def slow_machine(monkeypatch):
-    """A clock on which every token takes 10 ms."""
-    now, embed = [0.0], backbone.Backbone.embed
-
-    def charge(self, prefix, queries, readout):
-        now[0] += 0.01 * sum(len(query.ids) for query in queries)
-        return embed(self, prefix, queries, readout)
-
-    monkeypatch.setattr(backbone.Backbone, "embed", charge)
-    for clock in ("monotonic", "perf_counter"):
-        monkeypatch.setattr(time, clock, lambda: now[0])
-    return now
-
-
-def long_text(n):
-    X, y = tiny.features_and_labels(n)
-    return X.assign(name=(X["name"] + " ") * 40), y
-
-
-def test_work_shrinks_to_the_time_limit(transformer, slow_machine, log):
-    fitted = transformer(time_limit=400).fit(*long_text(300))
-    assert 8 <= fitted.reader_.recipe.cell_tokens < 128
-    assert slow_machine[0] <= 400
-    assert any("cells are cut" in line for line in log)
-
-
-def test_hopeless_work_is_refused_before_it_is_done(transformer, slow_machine):
-    with pytest.raises(TimeBudgetError, match="needs about"):
-        transformer(time_limit=30).fit(*long_text(900))
-    assert slow_machine[0] < 10
-
-
-@pytest.mark.parametrize("verbose", [True, False])
-def test_long_jobs_tell_their_eta(transformer, slow_machine, log, verbose):
-    transformer(verbose=verbose).fit(*tiny.features_and_labels(1200))
-    assert any("will take about" in line for line in log) == verbose

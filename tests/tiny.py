@@ -39,6 +39,7 @@ VISION = {
 }
 CONFIGS = {
     "llama": lambda: hf.LlamaConfig(**SIZES),
+    "deep": lambda: hf.LlamaConfig(**SIZES | {"num_hidden_layers": 30}),
     "mistral": lambda: hf.MistralConfig(**SIZES, sliding_window=24),
     "qwen2": lambda: hf.Qwen2Config(**SIZES),
     "qwen3": lambda: hf.Qwen3Config(**SIZES, head_dim=16),

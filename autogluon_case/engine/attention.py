@@ -5,6 +5,7 @@ Queries are (tokens, key heads, queries per key head, width). Keys and values ar
 """
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -131,10 +132,11 @@ def _within_rows(query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Ten
         part.index_select(1, batch.grid.flatten()).view(heads * rows, -1, part.shape[-1])
         for part in (query, key.transpose(0, 1), value.transpose(0, 1))
     )
-    causal = (
-        query.new_full((longest, longest), math.exp(-_SHIFT))
-        .tril_()
-        .repeat_interleave(group, dim=0)
-    )
-    sums = torch.bmm(query, key.mT).exp_().mul_(causal).bmm(value)
+    sums = torch.bmm(query, key.mT).exp_().mul_(_causal(longest, group, query.dtype)).bmm(value)
     return sums.view(heads, rows * longest, group, -1).index_select(1, batch.grid_slot)
+
+
+@lru_cache(maxsize=1)  # Every layer of a batch asks for the same one.
+def _causal(length: int, group: int, dtype: torch.dtype) -> Tensor:
+    weights = torch.full((length, length), math.exp(-_SHIFT), dtype=dtype)
+    return weights.tril_().repeat_interleave(group, dim=0)

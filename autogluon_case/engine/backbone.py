@@ -32,7 +32,7 @@ class EngineSpec:
     threads: int | None = None
 
     def resolve(self) -> tuple[torch.device, torch.dtype]:
-        device = hardware.choose_device(self.device)
+        device = hardware.choose_device(hardware.if_present(self.device))
         return device, hardware.choose_dtype(self.dtype, device)
 
     def backbone(self) -> "Backbone":
@@ -41,15 +41,17 @@ class EngineSpec:
         key = (self.source, self.readout.depth, device, dtype)
         with _loading, hardware.limit_threads(self.threads):
             if key not in _loaded:
-                _loaded[key] = Backbone(load_model(self.source, dtype), self.readout.depth, device)
+                depth, config = self.readout.depth, text_config(self.source)
+                # Only our own decoder knows to leave the final norm off a shortened model.
+                model = load_model(
+                    self.source, dtype, layers=depth if decoder.is_supported(config) else None
+                )
+                _loaded[key] = Backbone(model, depth, device, config.num_hidden_layers)
             return _loaded[key]
 
     def embed(self, prefix: Row, queries: Sequence[Query]) -> np.ndarray:
         with hardware.limit_threads(self.threads):
             return self.backbone().embed(prefix, queries, self.readout)
-
-    def width(self, n_spans: int) -> int:
-        return self.readout.n_blocks(n_spans) * text_config(self.source).hidden_size
 
 
 def unload() -> None:
@@ -57,7 +59,11 @@ def unload() -> None:
 
 
 class Backbone:
-    def __init__(self, model: Any, depth: int, device: torch.device) -> None:
+    """``n_layers`` is the checkpoint's count, if ``model`` was loaded with fewer."""
+
+    def __init__(
+        self, model: Any, depth: int, device: torch.device, n_layers: int | None = None
+    ) -> None:
         config = model.config
         if getattr(config, "use_bidirectional_attention", False) or config.is_encoder_decoder:
             raise ValueError(
@@ -67,7 +73,7 @@ class Backbone:
         self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
         with torch.no_grad():
             if decoder.is_supported(config):
-                self.decoder = decoder.SharedPrefixDecoder(model, depth, device)
+                self.decoder = decoder.SharedPrefixDecoder(model, depth, device, n_layers)
             else:
                 self.decoder = CachedDecoder(model, device)
         self.batch_tokens = hardware.batch_tokens(device, config.hidden_size)

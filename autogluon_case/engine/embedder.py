@@ -19,33 +19,32 @@ _ENTRY_OVERHEAD = 3000  # Its Python objects, and the freed heap that a small, l
 _JOB_TOKENS = 8192  # Work between two writes to the disk cache.
 _FEWEST_ROWS_FOR_RAY = 32
 
-recent_vectors: LRUCache[tuple[str, bytes], np.ndarray] = LRUCache(
+recent_vectors: LRUCache[bytes, np.ndarray] = LRUCache(
     MEMORY_CACHE_BYTES, getsizeof=lambda vector: vector.nbytes + _ENTRY_OVERHEAD
 )
 _recent_lock = threading.Lock()
 
 
 class Embedder:
-    """One run of embedding; ``close`` it afterwards. ``scope`` divides the memory cache."""
+    """One run of embedding; ``close`` it afterwards."""
 
     def __init__(
         self,
-        spec: EngineSpec,
         cache_dir: str | os.PathLike[str] | None = None,
         ray_workers: int | str | None = None,
-        scope: str = "",
     ) -> None:
-        self.spec = spec
         self._disk = None if cache_dir is None else DiskCache(cache_dir)
         self._ray_workers = ray_workers
         self._pool: RayPool | None = None
-        self._scope = scope
 
     def embed(
-        self, jobs: Sequence[Job], progress: Callable[[int], object] = lambda rows: None
+        self,
+        spec: EngineSpec,
+        jobs: Sequence[Job],
+        progress: Callable[[int], object] = lambda rows: None,
     ) -> np.ndarray:
         """The vectors of all jobs' queries, in order. ``progress`` is told of finished rows."""
-        keys = [self._keys(*job) for job in jobs]
+        keys = [self._keys(spec, *job) for job in jobs]
         in_order = [key for job_keys in keys for key in job_keys]
         vectors = self._look_up(list(dict.fromkeys(in_order)))
         pieces, piece_keys = [], []
@@ -56,7 +55,7 @@ class Embedder:
                 piece_keys.append(part)
         n_new = sum(map(len, piece_keys))
         progress(len(in_order) - n_new)
-        for number, block in self._compute(pieces, n_new):
+        for number, block in self._compute(spec, pieces, n_new):
             computed = {key: row.copy() for key, row in zip(piece_keys[number], block, strict=True)}
             self._remember(computed)
             if self._disk:
@@ -65,26 +64,24 @@ class Embedder:
             progress(len(computed))
         return np.stack([vectors[key] for key in in_order])
 
+    def count_stored(self, spec: EngineSpec, prefix: Row, queries: Sequence[Query]) -> int:
+        return len(self._disk.get(self._keys(spec, prefix, queries))) if self._disk else 0
+
     def close(self) -> None:
         if self._pool:
             self._pool.close()
 
-    def _keys(self, prefix: Row, queries: Sequence[Query]) -> list[bytes]:
-        dtype = self.spec.dtype if self._ray_workers else self.spec.resolve()[1]
-        taps = [tuple(tap) for tap in self.spec.readout.taps]
-        settings = (
-            self.spec.source.revision,
-            taps,
-            str(dtype).removeprefix("torch."),
-            list(prefix),
-        )
+    def _keys(self, spec: EngineSpec, prefix: Row, queries: Sequence[Query]) -> list[bytes]:
+        dtype = spec.dtype if self._ray_workers else spec.resolve()[1]
+        taps = [tuple(tap) for tap in spec.readout.taps]
+        settings = (spec.source.revision, taps, str(dtype).removeprefix("torch."), list(prefix))
         base = hashlib.blake2b(repr(settings).encode(), digest_size=32).digest()
         rows = (repr((list(ids), list(spans))).encode() for ids, spans in queries)
         return [hashlib.blake2b(row, key=base, digest_size=20).digest() for row in rows]
 
     def _look_up(self, keys: list[bytes]) -> dict[bytes, np.ndarray]:
         with _recent_lock:
-            held = ((key, recent_vectors.get((self._scope, key))) for key in keys)
+            held = ((key, recent_vectors.get(key)) for key in keys)
             found = {key: vector for key, vector in held if vector is not None}
         if self._disk:
             stored = self._disk.get(keys)
@@ -94,14 +91,16 @@ class Embedder:
 
     def _remember(self, vectors: dict[bytes, np.ndarray]) -> None:
         with _recent_lock:
-            recent_vectors.update({(self._scope, key): vector for key, vector in vectors.items()})
+            recent_vectors.update(vectors)
 
-    def _compute(self, jobs: Sequence[Job], n_rows: int) -> Iterator[tuple[int, np.ndarray]]:
+    def _compute(
+        self, spec: EngineSpec, jobs: Sequence[Job], n_rows: int
+    ) -> Iterator[tuple[int, np.ndarray]]:
         if self._ray_workers and not self._pool and n_rows >= _FEWEST_ROWS_FOR_RAY:
-            self._pool = RayPool(self.spec, self._ray_workers)
+            self._pool = RayPool(spec, self._ray_workers)
         if self._pool:
             return self._pool.map(jobs)
-        return enumerate(self.spec.embed(*job) for job in jobs)
+        return enumerate(spec.embed(*job) for job in jobs)
 
 
 def _split_by_tokens(queries: dict[bytes, Query]) -> Iterator[list[bytes]]:

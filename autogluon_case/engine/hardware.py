@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from autogluon_case.engine.linear import can_pack
 
@@ -28,6 +29,11 @@ def is_present(name: str) -> bool:
     if kind == "cuda":
         return int(index or 0) < torch.cuda.device_count()
     return _has_mps() if kind == "mps" else True
+
+
+def if_present(name: str) -> str:
+    """So that what was saved on a GPU still opens without one."""
+    return name if is_present(name) else "auto"
 
 
 def _has_mps() -> bool:
@@ -56,15 +62,19 @@ def _has_bfloat16_instructions() -> bool:
 
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    if count is None or count == before:
+    """For torch, BLAS and the tokenizers, whose pool can only be on or off."""
+    before, parallelism = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM", "true")
+    if count is None or count >= before:
         yield
         return
     torch.set_num_threads(count)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     try:
-        yield
+        with threadpool_limits(count, user_api="blas"):
+            yield
     finally:
         torch.set_num_threads(before)
+        os.environ["TOKENIZERS_PARALLELISM"] = parallelism
 
 
 def spread_layers(layer_bytes: list[int], free_bytes: list[int], reserved: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -65,14 +66,33 @@ def window(source: ModelSource) -> int:
     return int(getattr(text_config(source), "max_position_embeddings", None) or 2048)
 
 
-def load_model(source: ModelSource, dtype: torch.dtype, *, head: bool = False) -> Any:
-    """The text model on the CPU, with its language-model head only if asked."""
+@lru_cache(maxsize=2)
+def load_token_embeddings(source: ModelSource) -> torch.Tensor:
+    model = load_model(source, torch.float32, layers=1)
+    return model.get_input_embeddings().weight.detach().clone()
+
+
+def shortened(config: Any, layers: int) -> dict[str, Any]:
+    """The settings that leave a model with its first layers."""
+    kinds = getattr(config, "layer_types", None)
+    return {"num_hidden_layers": layers} | ({"layer_types": kinds[:layers]} if kinds else {})
+
+
+def load_model(
+    source: ModelSource, dtype: torch.dtype, *, head: bool = False, layers: int | None = None
+) -> Any:
+    """The text model on the CPU: its first ``layers``, and its language-model head if asked."""
     from transformers import AutoModel, AutoModelForCausalLM
 
     options: dict[str, Any] = {}
     config = load_config(source)
+    options["config"] = copy.deepcopy(
+        config.text_config if config.model_type == "gemma3" else config
+    )
+    if layers is not None:
+        text = options["config"].get_text_config()
+        text.update(shortened(text, layers))
     if config.model_type == "gemma3":
-        options["config"] = config.text_config
         options["key_mapping"] = {
             _WRAPPED_BACKBONE: "model." if head else "",
             r"^language_model\.lm_head\.": "lm_head.",
@@ -88,7 +108,8 @@ def load_model(source: ModelSource, dtype: torch.dtype, *, head: bool = False) -
             output_loading_info=True,
             **options,
         )
-    if missing := sorted(report["missing_keys"]):
+    # Sentence models are saved without BERT's pooler, which nothing here reads.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise ModelUnavailableError(
             f"{source.name!r} is missing {len(missing)} weights, such as {missing[0]!r}. "
             "Download or save it again."

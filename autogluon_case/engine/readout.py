@@ -43,8 +43,14 @@ class Readout:
     def ends_on_last_token(self) -> bool:
         return all(tap.pooling == "last" for tap in self.taps if tap.layer == self.depth)
 
-    def n_blocks(self, n_spans: int) -> int:
-        return sum(n_spans if tap.pooling == "cells" else 1 for tap in self.taps)
+    def ending_at(self, depth: int) -> "Readout":
+        """The same taps, moved in proportion."""
+        layers = (max(1, round(tap.layer * depth / self.depth)) for tap in self.taps)
+        return Readout(tuple(t._replace(layer=n) for t, n in zip(self.taps, layers, strict=True)))
+
+    def block_names(self, n_spans: int) -> list[str]:
+        poolings = (p for _, p in self.taps for _ in range(n_spans if p == "cells" else 1))
+        return [f"{pooling} {number}" for number, pooling in enumerate(poolings)]
 
     def pool(self, states: dict[int, Tensor], batch: Batch, queries: Sequence[Query]) -> Tensor:
         blocks = []

@@ -51,6 +51,9 @@ class ModelSource:
 
 
 def _snapshot(name: str, revision: str | None) -> Path:
+    known = _snapshots.get((name, revision))
+    if known is not None and known.is_dir():
+        return known
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 
@@ -60,9 +63,6 @@ def _snapshot(name: str, revision: str | None) -> Path:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs | {"delay": 2})
 
-    known = _snapshots.get((name, revision))
-    if known is not None and known.is_dir():
-        return known
     try:
         folder = Path(
             snapshot_download(

@@ -9,7 +9,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from autogluon_case.estimators.stored import Stamped
-from autogluon_case.text.frames import as_frame
+from autogluon_case.text.frames import as_frame, select, to_pandas
 
 
 def training_frame(X: Any) -> pd.DataFrame:
@@ -38,20 +38,26 @@ class TableEstimator(Stamped, BaseEstimator):
         self._column_names = list(frame.columns)
         self.n_features_in_ = frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in getattr(X, "columns", [None])):
+        if all(isinstance(name, str) for name in getattr(to_pandas(X), "columns", [None])):
             self.feature_names_in_ = np.array(self._column_names, dtype=object)
 
+    def _columns_read(self) -> list[str]:
+        raise NotImplementedError
+
     def _fitted_frame(self, X: Any) -> pd.DataFrame:
+        """The columns of ``X`` that are read."""
         check_is_fitted(self)
-        frame = as_frame(X)
-        if not hasattr(X, "columns"):
+        if hasattr(X, "columns"):
+            frame = as_frame(X, only=self._columns_read())
+        else:
+            frame = as_frame(X)
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{self.n_features_in_} features as input."
                 )
             frame.columns = pd.Index(self._column_names)
-        return frame
+        return select(frame, self._columns_read())
 
 
 class TableTransformer(TransformerMixin, TableEstimator):

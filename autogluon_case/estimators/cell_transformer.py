@@ -2,52 +2,27 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
+from autogluon_case.encoders.cells import CellVectors, embed_cells
+from autogluon_case.encoders.projection import Projection
+from autogluon_case.encoders.recipes import check_count
 from autogluon_case.engine import hardware
 from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
 from autogluon_case.estimators.base import TableTransformer, training_frame
-from autogluon_case.estimators.projection import Embedded, Projection
-from autogluon_case.estimators.reader import chunks
-from autogluon_case.estimators.recipes import check_count
-from autogluon_case.text.columns import choose_columns
-from autogluon_case.text.frames import select
+from autogluon_case.text.columns import TableProfile
+from autogluon_case.text.frames import chunks, sample_rows
 from autogluon_case.text.sentences import (
     DEFAULT_TEMPLATE,
-    cell_sentences,
     check_template,
     check_width,
 )
 
 _PROJECTION_ROWS = 2048
-
-
-@dataclass(frozen=True)
-class CellVectors:
-    """Cell ``(i, j)`` has the vector ``table[index[i, j]]``. ``np.asarray`` writes them all out."""
-
-    index: np.ndarray
-    table: np.ndarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (*self.index.shape, self.table.shape[1])
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self.table[self.index], dtype=dtype)
-
-
-def embed_cells(
-    frame: pd.DataFrame, model: SentenceModel, template: str, device: str, verbose: bool = False
-) -> CellVectors:
-    index, sentences = cell_sentences(frame, template)
-    # With no rows, one sentence still tells the width.
-    return CellVectors(index, model.encode(sentences or [""], device, verbose)[: len(sentences)])
 
 
 class CellTransformer(TableTransformer):
@@ -102,34 +77,34 @@ class CellTransformer(TableTransformer):
         check_template(self.template)
         check_count("n_components", self.n_components, 1)
         hardware.choose_device(self.device)
-        columns = choose_columns(frame, self.columns)
+        columns = TableProfile(frame).choose(self.columns)
         check_width(len(columns))
         model = SentenceModel.pin(self.model, self.prompt, self.revision)
-        sample = frame[columns].sample(min(len(frame), _PROJECTION_ROWS), random_state=0)
+        sample = sample_rows(frame[columns], _PROJECTION_ROWS)
         cells = embed_cells(sample, model, self.template, self.device, self.verbose)
-        no_shift = np.zeros((1, 1), dtype=np.float32)
         self.projections_ = [
-            Projection.fit(
-                _unshifted(cells.table[index]), no_shift, self.n_components, standardize=False
-            )
+            Projection.fit(cells.table[index], self.n_components, standardize=False)
             for index in cells.index.T
         ]
         self.columns_, self.sentence_model_, self.template_ = columns, model, self.template
         self._record_columns(X, frame)
         return self
 
+    def _columns_read(self) -> list[str]:
+        return self.columns_
+
     def embed(self, X: Any) -> CellVectors:
         """Rows x columns x width, stored as an index into the distinct vectors."""
-        frame = select(self._fitted_frame(X), self.columns_)
+        frame = self._fitted_frame(X)
         return embed_cells(frame, self.sentence_model_, self.template_, self.device, self.verbose)
 
     def transform(self, X: Any) -> pd.DataFrame:
-        frame = select(self._fitted_frame(X), self.columns_)
+        frame = self._fitted_frame(X)
         names = self.get_feature_names_out()
         blocks = [np.empty((0, len(names)), dtype=np.float32)]
         for cells in map(self.embed, chunks(frame)):
             pairs = zip(self.projections_, cells.index.T, strict=True)
-            blocks.append(np.hstack([pca(_unshifted(cells.table[index])) for pca, index in pairs]))
+            blocks.append(np.hstack([pca(cells.table[index]) for pca, index in pairs]))
         return pd.DataFrame(np.vstack(blocks), index=frame.index, columns=names)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -138,7 +113,3 @@ class CellTransformer(TableTransformer):
         pairs = zip(self.columns_, self.projections_, strict=True)
         names = [f"cell_{column}_{i}" for column, pca in pairs for i in range(len(pca.components))]
         return np.array(names, dtype=object)
-
-
-def _unshifted(vectors: np.ndarray) -> Embedded:
-    return Embedded(vectors, np.zeros(len(vectors), dtype=int))

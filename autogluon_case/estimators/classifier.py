@@ -10,12 +10,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from tqdm.auto import tqdm
 
+from autogluon_case.encoders.reader import Reader
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, find_recipe
 from autogluon_case.engine import hardware
 from autogluon_case.engine.scoring import load_scorer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableEstimator, draw_seed, training_frame
-from autogluon_case.estimators.reader import Reader
-from autogluon_case.estimators.recipes import DEFAULT_MODEL, find_recipe
+from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.targets import Target, as_labels
 
 MAX_CLASSES = 100
@@ -85,7 +86,9 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         recipe = find_recipe(self.recipe, source).override(
             **{s: getattr(self, s) for s in settings}
         )
-        reader = Reader.for_table(frame, source, recipe, target.name, draw_seed(self.random_state))
+        reader = Reader.for_table(
+            TableProfile(frame), source, recipe, target.name, draw_seed(self.random_state)
+        )
         row_format = reader.row_format()
         endings = row_format.class_labels(target.class_names or [])
         chooser = reader.chooser(frame, target, reserve=max(map(len, endings)))
@@ -96,13 +99,16 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         self._record_columns(X, frame)
         return self
 
+    def _columns_read(self) -> list[str]:
+        return self.reader_.columns
+
     def tokenize(self, X: Any) -> list[list[int]]:
         frame = self._fitted_frame(X)
         return self.reader_.row_format().queries(frame)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         frame = self._fitted_frame(X)
-        device = hardware.choose_device(self.device if hardware.is_present(self.device) else "auto")
+        device = hardware.choose_device(hardware.if_present(self.device))
         scorer = load_scorer(self.reader_.source, device, hardware.choose_dtype(self.dtype, device))
         scores = np.empty((len(frame), len(self.classes_)))
         starts = range(0, len(frame), _ROWS_AT_ONCE)

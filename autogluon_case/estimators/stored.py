@@ -2,7 +2,9 @@
 
 from typing import Any
 
-FORMAT_VERSION = 1
+from autogluon_case.estimators import migrations
+
+FORMAT_VERSION = 2
 
 
 class Stamped:
@@ -17,4 +19,4 @@ class Stamped:
                 f"This {type(self).__name__} was saved in format {version}, and this release of "
                 f"autogluon_case reads up to {FORMAT_VERSION}. Upgrade the package."
             )
-        self.__dict__.update(state)
+        self.__dict__.update(migrations.upgraded(type(self), state, version))

@@ -2,34 +2,27 @@
 
 import logging
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
+from autogluon_case.encoders.base import SAMPLE_ROWS, ModelEncoder, Run, Runtime
+from autogluon_case.encoders.embedding import Embedded, Embedding
+from autogluon_case.encoders.ladder import Ladder
+from autogluon_case.encoders.plan import Limits, Model, Plan, fetch
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL, check_count
 from autogluon_case.engine import hardware
-from autogluon_case.engine.backbone import EngineSpec
-from autogluon_case.engine.embedder import Embedder
-from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
-from autogluon_case.estimators.budget import Estimate, fetch_in_time
-from autogluon_case.estimators.context import row_key
-from autogluon_case.estimators.embedding_run import EmbeddingRun
-from autogluon_case.estimators.projection import Embedded, Projection
-from autogluon_case.estimators.reader import Reader
-from autogluon_case.estimators.recipes import DEFAULT_MODEL, check_count, find_recipe
-from autogluon_case.text.frames import select
+from autogluon_case.text.columns import TableProfile
+from autogluon_case.text.languages import is_foreign
 from autogluon_case.text.targets import Target
 
-PROJECTION_ROWS = 4096
-_LONG_JOB_SECONDS = 30
-_OVERRUN = 1.25
+_RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "readout")
 
 logger = logging.getLogger("autogluon.case")
 
@@ -43,7 +36,10 @@ class CASETransformer(TableTransformer):
     Parameters
     ----------
     model : str or path
-        A causal language model: a Hugging Face name or a folder.
+        A causal language model or a sentence-transformers one: a Hugging Face name or a folder.
+        "auto" is SmolLM2-135M, or a multilingual sentence model for a table in another language.
+    depth : "auto" or int
+        The layers that run; 0 pools the token embeddings. "auto" is less on larger tables.
     recipe : {"auto", "plain", "paper"}
         "auto" is "paper" for SAP/CASE, the recorded recipe for a tuned model, and else "plain".
     n_components : int
@@ -64,7 +60,7 @@ class CASETransformer(TableTransformer):
     revision : str
         A hub branch, tag or commit. The commit in use is pinned at fit.
     time_limit : float
-        Seconds for the fit. The work shrinks to it, or ``TimeBudgetError`` is raised.
+        Seconds for the fit. Depth is given up to keep it, down to 0.
     cache_dir : str or path
         Keeps vectors on disk, so that a killed or repeated run resumes.
     ray_workers : int or "auto"
@@ -73,6 +69,12 @@ class CASETransformer(TableTransformer):
         The most threads used.
     verbose : bool
         Shows a progress bar on long work.
+
+    Attributes
+    ----------
+    model_ : str
+    depth_ : int
+    columns_ : list of str
 
     Examples
     --------
@@ -84,8 +86,9 @@ class CASETransformer(TableTransformer):
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        model: str | os.PathLike[str] = "auto",
         *,
+        depth: int | str = "auto",
         recipe: str = "auto",
         n_components: int = 32,
         device: str = "auto",
@@ -105,6 +108,7 @@ class CASETransformer(TableTransformer):
         verbose: bool = True,
     ) -> None:
         self.model = model
+        self.depth = depth
         self.recipe = recipe
         self.n_components = n_components
         self.device = device
@@ -125,142 +129,148 @@ class CASETransformer(TableTransformer):
 
     def fit(self, X: Any, y: Any = None) -> "CASETransformer":
         """Choose the context from the rows that have a label, and fit the projection."""
-        list(self.fit_stream(X, y, apply_to=None))
+        frame = training_frame(X)
+        self.fit_table(TableProfile(frame), y)
+        self._record_columns(X, frame)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
         frame = training_frame(X)
-        return self._to_frame(self.fit_stream(X, y, apply_to=frame), frame.index)
+        embedded, _ = self.fit_table(TableProfile(frame), y, apply_to=frame)
+        self._record_columns(X, frame)
+        return pd.DataFrame(embedded.columns, frame.index, self.get_feature_names_out())
 
     def transform(self, X: Any) -> pd.DataFrame:
         frame = self._fitted_frame(X)
-        return self._to_frame(self.stream(frame), frame.index)
+        return pd.DataFrame(self.apply(frame).columns, frame.index, self.get_feature_names_out())
 
     def embed(self, X: Any) -> np.ndarray:
         """The raw vectors, before scaling and PCA."""
         frame = self._fitted_frame(X)
-        blocks = (chunk.vectors for chunk in self.stream(frame))
-        return _stack(blocks, len(frame), len(self.projection_.mean))
+        with self._threads(), closing(Run(self._runtime(), len(frame))) as run:
+            return self.embedding_.raw(frame, run)
 
     def tokenize(self, X: Any) -> list[list[int]]:
         """The token ids that follow the prefix, for each row."""
         frame = self._fitted_frame(X)
-        return self.reader_.row_format().queries(frame)
+        return self.encoder_.tokenize(frame)
 
     def prompts(self, X: Any) -> list[str]:
         """All that the model reads for each row, as text: the row's own prefix, then the row."""
-        rows = self.tokenize(X)
-        spares = (self.context_.guard.get(row_key(ids, self.reader_.seed), 0) for ids in rows)
-        prefixes = (self.context_.prefixes[spare].tolist() for spare in spares)
-        decode = load_tokenizer(self.reader_.source).decode
-        return [decode(prefix + ids) for prefix, ids in zip(prefixes, rows, strict=True)]
+        frame = self._fitted_frame(X)
+        return self.encoder_.prompts(frame)
 
     @property
-    def prefix_ids_(self) -> list[int]:
-        """The header and the context rows."""
-        return self.context_.prefixes[0].tolist()
+    def encoder_(self) -> ModelEncoder:
+        return self.embedding_.encoder
+
+    @property
+    def model_(self) -> str:
+        return self.encoder_.source.name
+
+    @property
+    def depth_(self) -> int:
+        return self.encoder_.depth
 
     @property
     def columns_(self) -> list[str]:
-        return self.reader_.columns
+        return self.encoder_.columns
+
+    @property
+    def prefix_ids_(self) -> list[int]:
+        """The header and the context rows. Empty at depth 0, and for a sentence model."""
+        return self.encoder_.prefix_ids
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         _check_feature_names_in(self, input_features)
-        return np.array(
-            [f"case_{i}" for i in range(len(self.projection_.components))], dtype=object
-        )
+        count = len(self.embedding_.projection.components)
+        return np.array([f"case_{i}" for i in range(count)], dtype=object)
 
-    def estimate_seconds(self, X: Any) -> float:
-        """How long ``fit_transform`` would embed for, from the speed on a few rows."""
+    def estimate_seconds(self, X: Any, y: Any = None) -> float:
+        """How long ``fit_transform`` would take without a limit, from the speed on a few rows."""
         frame = training_frame(X)
-        reader = self._new_reader(frame, Target.read(None, frame).name)
-        return Estimate(reader, frame, self._spec(reader)).seconds(reader)
+        with self._threads():
+            return self._plan(TableProfile(frame), y, frame, Limits(), None).seconds()
 
-    def fit_stream(self, X: Any, y: Any, apply_to: pd.DataFrame | None) -> Iterator[Embedded]:
-        """Fit on ``X``, then yield ``apply_to``'s raw vectors in chunks. No row is run twice."""
-        start = time.monotonic()
-        frame = training_frame(X)
-        target = Target.read(y, frame, self.target_type)
-        if self.time_limit is not None:
-            fetch_in_time(self.model, self.revision, start + self.time_limit)
-        reader = self._new_reader(frame, target.name)
-        work = frame.head(PROJECTION_ROWS) if apply_to is None else apply_to
-        reader = self._plan(reader, work, start)
-        chooser = reader.chooser(frame, target)
-        context = chooser.guarded(reader.row_format().header())
-        # With the guarded rows in the sample, no later chunk has a spare prefix primed again.
-        drawn = np.random.default_rng(0).permutation(len(frame))[:PROJECTION_ROWS]
-        sample = frame.iloc[np.union1d(drawn, chooser.rows_with(list(context.guard)))]
-        deadline = None if self.time_limit is None else start + _OVERRUN * self.time_limit
-        run = EmbeddingRun(
-            reader, context, self._embedder(reader), len(work), self.verbose, deadline
-        )
-        with closing(run):
-            embedded, shifts = run.embed_sample(sample, frame.iloc[context.anchors])
-            projection = Projection.fit(
-                embedded, shifts, self.n_components, reader.recipe.standardize
-            )
-            self.reader_, self.context_, self.projection_ = reader, context, projection
-            self._record_columns(X, frame)
-            if apply_to is not None:
-                yield from run.stream(apply_to)
+    def fit_table(
+        self,
+        profile: TableProfile,
+        y: Any,
+        apply_to: pd.DataFrame | None = None,
+        *,
+        pack: bool = False,
+        limits: Limits | None = None,
+        larger_model: Model | None = None,
+    ) -> tuple[Embedded, Plan]:
+        """Fit on the profile's frame and embed ``apply_to``, in one pass that runs no row twice."""
+        frame = profile.frame
+        rows = frame.head(0) if apply_to is None else apply_to
 
-    def stream(self, frame: pd.DataFrame, cache_scope: str = "") -> Iterator[Embedded]:
-        """The raw vectors, in chunks."""
-        frame = select(frame, self.columns_)
-        embedder = self._embedder(self.reader_, cache_scope)
-        run = EmbeddingRun(self.reader_, self.context_, embedder, len(frame), self.verbose)
-        with closing(run):
-            yield from run.stream(frame)
+        def work(encoder: ModelEncoder, run: Run) -> tuple[Embedding, Embedded]:
+            embedding = Embedding.fit(encoder, frame, self.n_components, run, pack * len(rows))
+            return embedding, embedding.apply(rows, run, pack)
 
-    def _new_reader(self, frame: pd.DataFrame, label_name: str) -> Reader:
+        with self._threads():
+            limits = (limits or Limits()).within(self.time_limit)
+            plan = self._plan(profile, y, apply_to, limits, larger_model)
+            self.embedding_, embedded = plan.carry_out(work)
+        self._record_columns(frame, frame)
+        return embedded, plan
+
+    def apply(self, frame: pd.DataFrame, pack: bool = False) -> Embedded:
+        with self._threads(), closing(Run(self._runtime(), len(frame))) as run:
+            return self.embedding_.apply(frame, run, pack)
+
+    def _plan(
+        self,
+        profile: TableProfile,
+        y: Any,
+        apply_to: pd.DataFrame | None,
+        limits: Limits,
+        larger_model: Model | None,
+    ) -> Plan:
+        frame = profile.frame
+        target, seed = Target.read(y, frame, self.target_type), draw_seed(self.random_state)
         check_count("n_components", self.n_components, 1)
-        if self.num_cpus is not None:
-            check_count("num_cpus", self.num_cpus, 1)
         if self.ray_workers not in (None, "auto"):
             check_count("ray_workers", self.ray_workers, 1)
         elif self.ray_workers is None:
             hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))
-        source = ModelSource.pin(self.model, self.revision)
-        settings = ("columns", "context_rows", "context_tokens", "cell_tokens", "readout")
-        recipe = find_recipe(self.recipe, source).override(
-            **{s: getattr(self, s) for s in settings}
+
+        def ladder(source: ModelSource) -> Ladder:
+            settings = {name: getattr(self, name) for name in _RECIPE_SETTINGS}
+            return Ladder(source, profile, target, self.recipe, settings, self.depth, seed)
+
+        model = self._choose_model(profile)
+        rows, most = (frame, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
+        plan = Plan(
+            ladder(fetch(model, self.revision, limits)), rows, self._runtime(), limits, most
         )
-        reader = Reader.for_table(frame, source, recipe, label_name, draw_seed(self.random_state))
-        reader.row_format()  # Refuses too wide a table before any weights load.
-        return reader
+        if model == MULTILINGUAL_MODEL != self.model:
+            plan.note(f"The text is not in English, so {model} reads it.", logging.INFO)
+        elif larger_model is not None:
+            plan.prefer(larger_model, ladder)
+        return plan
 
-    def _plan(self, reader: Reader, work: pd.DataFrame, start: float) -> Reader:
-        if self.ray_workers:  # This process's speed says nothing of a cluster's.
-            return reader
-        estimate = Estimate(reader, work, self._spec(reader))
-        if self.time_limit is not None:
-            reader = estimate.shrink(reader, start + self.time_limit)
-        if self.verbose and estimate.may_be_long():
-            seconds = estimate.seconds(reader)
-            if seconds > _LONG_JOB_SECONDS:
-                logger.info(f"CASE: {len(work):,} rows will take about {seconds / 60:.1f} min.")
-        return reader
+    def _choose_model(self, profile: TableProfile) -> Model:
+        if self.model != "auto":
+            return self.model
+        primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)
+        if self.recipe != "auto" or any(setting is not None for setting in primed_only):
+            return DEFAULT_MODEL
+        columns = profile.choose("auto" if self.columns is None else self.columns)
+        return MULTILINGUAL_MODEL if is_foreign(profile, columns) else DEFAULT_MODEL
 
-    def _spec(self, reader: Reader) -> EngineSpec:
-        # A predictor that was saved on a GPU still opens without one.
-        device = self.device if self.ray_workers or hardware.is_present(self.device) else "auto"
-        return EngineSpec(reader.source, reader.readout(), device, self.dtype, self.num_cpus)
+    def _runtime(self) -> Runtime:
+        return Runtime(
+            self.device, self.dtype, self.num_cpus, self.cache_dir, self.ray_workers, self.verbose
+        )
 
-    def _embedder(self, reader: Reader, cache_scope: str = "") -> Embedder:
-        return Embedder(self._spec(reader), self.cache_dir, self.ray_workers, cache_scope)
+    def _threads(self) -> Any:
+        if self.num_cpus is not None:
+            check_count("num_cpus", self.num_cpus, 1)
+        return hardware.limit_threads(self.num_cpus)
 
-    def _to_frame(self, vectors: Iterator[Embedded], index: pd.Index) -> pd.DataFrame:
-        first = list(islice(vectors, 1))  # In fit_transform, this is when the fit happens.
-        blocks = (self.projection_(chunk) for chunk in chain(first, vectors))
-        names = self.get_feature_names_out()
-        return pd.DataFrame(_stack(blocks, len(index), len(names)), index=index, columns=names)
-
-
-def _stack(blocks: Iterator[np.ndarray], n_rows: int, width: int) -> np.ndarray:
-    stacked, start = np.empty((n_rows, width), dtype=np.float32), 0
-    for block in blocks:
-        stacked[start : start + len(block)] = block
-        start += len(block)
-    return stacked
+    def _columns_read(self) -> list[str]:
+        return self.columns_

@@ -1,6 +1,5 @@
 """Looking into a fitted predictor."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,8 +9,9 @@ from autogluon.tabular import TabularPredictor
 from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.plugin import side_columns
-from autogluon_case.plugin.appending import AppendingGenerator
+from autogluon_case.plugin.appending import AppendingGenerator, nested
 from autogluon_case.plugin.generator import CASEFeatureGenerator
+from autogluon_case.plugin.seam import generator_of
 from autogluon_case.text.cells import cell_text
 
 _MOST_CLASSES_IN_LEGEND = 20
@@ -22,7 +22,8 @@ def prompt_text(predictor: TabularPredictor, rows: pd.DataFrame | None = None) -
     transformer = _transformer(predictor)
     if rows is not None:
         return "\n\n".join(transformer.prompts(rows))
-    return str(load_tokenizer(transformer.reader_.source).decode(transformer.prefix_ids_))
+    ids = transformer.prefix_ids_
+    return str(load_tokenizer(transformer.encoder_.source).decode(ids)) if ids else ""
 
 
 def grouped_importance(
@@ -32,22 +33,18 @@ def grouped_importance(
 
     ``data`` is embedded once. ``options`` go to ``predictor.feature_importance``.
     """
-    generators = list(_generators(predictor))
+    generators = _generators(predictor)
     if not generators:
         raise ValueError("This predictor was not fitted with a CASE or cell generator.")
-    columns = generators[0].features_out
-    ngrams = generators[0].feature_metadata.get_features(required_special_types=[S_TEXT_NGRAM])
+    present = predictor.transform_features(data.head(1)).columns
+    ngrams = predictor.feature_metadata.get_features(required_special_types=[S_TEXT_NGRAM])
     groups = {"CASE": [side_columns.VECTORS], "cell embeddings": [side_columns.CELLS]}
     groups["n-grams"] = [side_columns.TEXTS, *ngrams]
-    for generator in generators:
-        if isinstance(generator, CASEFeatureGenerator):
-            groups["CASE"] += generator.case_columns_
-            groups["n-grams"] += sorted({*generator.added_columns_} - {*generator.case_columns_})
-        else:
-            groups["cell embeddings"] += generator.added_columns_
+    stems = {"case": "CASE", "tfidf": "n-grams", "cell": "cell embeddings"}
+    for name in (name for generator in generators for name in generator.added_columns_):
+        groups[stems[name.partition("_")[0]]].append(name)
     grouped = {name for names in groups.values() for name in names}
-    groups["other features"] = [name for name in columns if name not in grouped]
-    present = set(columns)
+    groups["other features"] = [name for name in present if name not in grouped]
     features = [(group, [n for n in names if n in present]) for group, names in groups.items()]
     features = [(group, names) for group, names in features if names]
     return predictor.feature_importance(
@@ -87,13 +84,10 @@ def plot_rows(predictor: TabularPredictor, data: pd.DataFrame, ax: Any = None) -
     return ax
 
 
-def _generators(predictor: TabularPredictor) -> Iterator[AppendingGenerator]:
+def _generators(predictor: TabularPredictor) -> list[AppendingGenerator]:
     if not predictor.is_fit:
         raise ValueError("The predictor is not fitted.")
-    generator = predictor._learner.feature_generator
-    while isinstance(generator, AppendingGenerator):
-        yield generator
-        generator = generator.base_
+    return [found for found in nested(generator_of(predictor), "base_") if found.is_fit()]
 
 
 def _transformer(predictor: TabularPredictor) -> CASETransformer:

@@ -12,31 +12,39 @@ import numpy as np
 import pandas as pd
 
 MAX_CELL_CHARS = 4096
+LONG_CELL_CHARS = 100_000  # For the encoders that are cheap enough to read on.
 _MAX_ITEMS = 256
 _FLOAT32 = np.finfo(np.float32)
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def column_texts(column: pd.Series, *, short: bool) -> list[str]:
-    """The text of each cell. ``short`` rounds numbers to four digits."""
+def column_texts(
+    column: pd.Series, *, short: bool, limit: int = MAX_CELL_CHARS, opening: str = ""
+) -> list[str]:
+    """The text of each cell, less its ``opening``. ``short`` rounds numbers to four digits."""
+    if opening:
+        texts = column_texts(column, short=short, limit=limit + len(opening))
+        return [text.lstrip().removeprefix(opening)[:limit] for text in texts]
     try:
         if column.dtype.kind in "iuf":
             codes, values = pd.factorize(column)
             texts = [cell_text(value, short=short) for value in values] + [""]
             return [texts[code] for code in codes]
-        return [cell_text(value, short=short) for value in column.tolist()]
+        return [cell_text(value, short=short, limit=limit) for value in column.tolist()]
     except (TypeError, ValueError) as error:
         raise ValueError(f"Column {column.name!r} cannot be read as text: {error}") from error
 
 
-def cell_text(value: Any, *, short: bool = False) -> str:
-    """Empty for every kind of missing, and at most ``MAX_CELL_CHARS`` long."""
+def cell_text(value: Any, *, short: bool = False, limit: int = MAX_CELL_CHARS) -> str:
+    """Empty for every kind of missing, and at most ``limit`` long."""
     if isinstance(value, str):
-        # Lone surrogates would crash the tokenizer.
-        text = value[:MAX_CELL_CHARS].encode(errors="replace").decode()
-        return unicodedata.normalize("NFC", text)
+        if value.isascii():
+            return value[:limit]
+        # Lone surrogates would crash the tokenizer. Up to four code points compose into one.
+        text = value[: 4 * limit].encode(errors="replace").decode()
+        return unicodedata.normalize("NFC", text)[:limit]
     if isinstance(value, bytes | bytearray):
-        return cell_text(value[: 4 * MAX_CELL_CHARS].decode(errors="replace"))
+        return cell_text(value[: 8 * limit].decode(errors="replace"), limit=limit)
     if isinstance(value, dict):
         pairs = islice(value.items(), _MAX_ITEMS)
         return cell_text([f"{cell_text(k)}: {cell_text(v, short=short)}" for k, v in pairs])

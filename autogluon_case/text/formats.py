@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -24,11 +24,19 @@ _CHARS_PER_TOKEN = 32  # Text is cut to this many characters a token before it i
 Tokens = list[int]
 
 
+def encode_texts(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[Tokens]:
+    """No special token is added, and one that is spelt out in a text stays text."""
+    if not texts:
+        return []
+    options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+    return tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]
+
+
 class RowFormat(ABC):
     """Writes the header, query rows and labels of one table.
 
-    A context row is a query row followed by a label. Cells are tokenised alone, and special
-    tokens spelt out in them stay text.
+    A context row is a query row followed by a label. Cells are tokenised alone, less their
+    column's boilerplate in ``openings``.
     """
 
     short_numbers: bool
@@ -43,7 +51,9 @@ class RowFormat(ABC):
         label_name: str,
         cell_tokens: int,
         row_tokens: int,
+        openings: Mapping[str, str] | None = None,
     ) -> None:
+        self.openings = openings or {}
         self.tokenizer = tokenizer
         self.columns = list(columns)
         self.label_name = cell_text(label_name)
@@ -82,10 +92,11 @@ class RowFormat(ABC):
 
     def cells(self, frame: pd.DataFrame) -> list[Sequence[Tokens]]:
         """Each row's cells, cut so that the row fits."""
-        frame = select(frame, self.columns)
-        texts = (column_texts(frame[name], short=self.short_numbers) for name in self.columns)
-        columns = [self._encode_cells(column, self.cell_tokens) for column in texts]
-        return [self._fit_room(cells) for cells in zip(*columns, strict=True)]
+        return [self._fit_room(cells) for cells in self._rows(frame, self.cell_tokens)]
+
+    def are_cut(self, frame: pd.DataFrame) -> list[bool]:
+        lengths = ([len(cell) for cell in row] for row in self._rows(frame, self.cell_tokens + 1))
+        return [max(row) > self.cell_tokens or sum(row) > self._room for row in lengths]
 
     def labels(self, texts: Sequence[str]) -> list[Tokens]:
         return [ids + self.row_end for ids in self._encode_cells(texts, MAX_LABEL_TOKENS)]
@@ -97,11 +108,15 @@ class RowFormat(ABC):
             return self.labels([f"{number} {name}" for number, name in enumerate(names)])
         return labels
 
+    def _rows(self, frame: pd.DataFrame, cap: int) -> list[tuple[Tokens, ...]]:
+        texts = (
+            column_texts(column, short=self.short_numbers, opening=self.openings.get(name, ""))
+            for name, column in select(frame, self.columns).items()
+        )
+        return list(zip(*(self._encode_cells(column, cap) for column in texts), strict=True))
+
     def _encode(self, texts: Sequence[str]) -> list[Tokens]:
-        if not texts:
-            return []
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return self.tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]
+        return encode_texts(self.tokenizer, texts)
 
     def _encode_cells(self, texts: Sequence[str], cap: int) -> list[Tokens]:
         distinct = list(dict.fromkeys(texts))

@@ -1,17 +1,27 @@
 """Checks on the frames that users pass."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from autogluon_case.text.cells import column_texts
 
-def as_frame(X: Any) -> pd.DataFrame:
-    """``X`` as a frame with unique string column names. The caller's frame is left as it is."""
+CHUNK_ROWS = 2048
+
+
+def to_pandas(X: Any) -> Any:
+    """Arrow's and Polars' tables and columns as pandas' own; anything else as it is."""
+    return X.to_pandas() if hasattr(type(X), "to_pandas") else X
+
+
+def as_frame(X: Any, only: Collection[str] | None = None) -> pd.DataFrame:
+    """``X`` with unique string column names, less those outside ``only``. ``X`` is not changed."""
     if sparse.issparse(X):
         raise TypeError("Sparse input is not supported: pass a DataFrame of raw cells.")
+    X = to_pandas(X)
     if not isinstance(X, pd.DataFrame):
         cells = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
         if cells.ndim != 2:
@@ -20,12 +30,13 @@ def as_frame(X: Any) -> pd.DataFrame:
                 "Reshape your data, or pass a DataFrame."
             )
         X = pd.DataFrame(cells, columns=getattr(X, "columns", None))
-    names = pd.Index([str(name) for name in X.columns], dtype=object)
-    if names.has_duplicates:
-        repeated = names[names.duplicated()].unique().tolist()
-        raise ValueError(f"Duplicate column names: {repeated}. Give each column its own name.")
     frame = X.copy(deep=False)
-    frame.columns = names
+    frame.columns = pd.Index([str(name) for name in X.columns], dtype=object)
+    if only is not None and not (wanted := frame.columns.isin(list(only))).all():
+        frame = frame.loc[:, wanted]
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
+        raise ValueError(f"Duplicate column names: {repeated}. Give each column its own name.")
     return frame
 
 
@@ -34,3 +45,20 @@ def select(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     if missing:
         raise ValueError(f"The table lacks these columns: {missing}.")
     return frame[list(columns)]
+
+
+def chunks(frame: pd.DataFrame, size: int = CHUNK_ROWS) -> list[pd.DataFrame]:
+    return [frame.iloc[start : start + size] for start in range(0, len(frame), size)]
+
+
+def sample_rows(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    return frame.sample(min(len(frame), count), random_state=0)
+
+
+def row_hashes(frame: pd.DataFrame) -> pd.Index:
+    """Equal for rows whose cells have the same text, in any dtype and any process."""
+    hashes = np.zeros(len(frame), dtype=np.uint64)
+    for _, column in frame.items():
+        texts = np.array(column_texts(column, short=False), dtype=object)
+        hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(texts, categorize=False)
+    return pd.Index(hashes)

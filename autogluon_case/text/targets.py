@@ -8,6 +8,7 @@ import pandas as pd
 
 from autogluon_case.text.cells import cell_text, column_texts
 from autogluon_case.text.formats import RowFormat, Tokens
+from autogluon_case.text.frames import to_pandas
 
 TARGET_TYPES = ("auto", "classification", "regression")
 DEFAULT_LABEL_NAME = "label"
@@ -62,6 +63,7 @@ class Target:
 
 def as_labels(y: Any, X: pd.DataFrame) -> pd.Series:
     """One label for each row of ``X``, by position as in scikit-learn."""
+    y = to_pandas(y)
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]
     if not isinstance(y, pd.Series):

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from torch.utils.data import Dataset
 
+from autogluon_case.encoders.reader import Reader
+from autogluon_case.encoders.recipes import Recipe
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.reader import Reader
-from autogluon_case.estimators.recipes import Recipe
-from autogluon_case.text.columns import profile
+from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.targets import Target
 from autogluon_case.training.corpus import Table
 
@@ -25,18 +25,18 @@ logger = logging.getLogger("autogluon.case")
 Sample = dict[str, list[int]]
 
 
-def target_candidates(frame: pd.DataFrame) -> list[str]:
+def target_candidates(profile: TableProfile) -> list[str]:
     """Not constants, identifiers, prose, or names that hardly repeat."""
 
-    def suits(column: pd.Series) -> bool:
-        found = profile(column)
+    def suits(name: str) -> bool:
+        found, column = profile[name], profile.frame[name]
         if found.kind in ("constant", "identifier") or found.mean_chars > _LONGEST_LABEL_CHARS:
             return False
-        if Target.read(column, frame).numbers is not None:
+        if Target.read(column, profile.frame).numbers is not None:
             return True
         return found.distinct <= max(2, column.count() / 2)
 
-    return [name for name in frame.columns if suits(frame[name])]
+    return [name for name in profile.frame.columns if suits(name)]
 
 
 class Tasks(Dataset[Sample]):
@@ -90,14 +90,14 @@ class Tasks(Dataset[Sample]):
             return None
 
     def _draw(self, frame: pd.DataFrame, rng: np.random.Generator) -> Sample:
-        candidates = target_candidates(frame) if frame.shape[1] > 1 else []
+        candidates = target_candidates(TableProfile(frame)) if frame.shape[1] > 1 else []
         if not candidates:
             raise ValueError("it has no column to predict from another")
         label = candidates[rng.integers(len(candidates))]
         features = frame.drop(columns=label)
         target = Target.read(frame[label], features)
         row_format = Reader.for_table(
-            features, self.source, self.recipe, target.name, 0
+            TableProfile(features), self.source, self.recipe, target.name, 0
         ).row_format()
         rows = np.flatnonzero(target.codes >= 0)
         ids = row_format.header()

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, check_count, find_recipe
 from autogluon_case.engine import hardware
 from autogluon_case.engine.loading import load_model, load_tokenizer, window
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.recipes import DEFAULT_MODEL, check_count, find_recipe
 from autogluon_case.training.corpus import Table, Tables, fingerprint, list_tables
 from autogluon_case.training.run_folder import RunFolder
 from autogluon_case.training.tasks import Tasks

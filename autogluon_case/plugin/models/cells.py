@@ -1,17 +1,19 @@
 """CELL-MLP, CELL-RESNET and CELL-FT."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from autogluon.core.utils.exceptions import TimeLimitExceeded
 
+from autogluon_case.encoders.cells import cell_seconds
+from autogluon_case.encoders.plan import TimeBudgetError, require_time
 from autogluon_case.engine.hardware import limit_threads
 from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
-from autogluon_case.estimators.budget import TimeBudgetError
-from autogluon_case.estimators.cell_inputs import FrozenInputs, LearnedInputs
-from autogluon_case.estimators.cell_learner import CellLearner, Examples
+from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
+from autogluon_case.heads.cell_learner import CellLearner, Examples
 from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.models.base import SideColumnModel
 from autogluon_case.text.sentences import DEFAULT_TEMPLATE
@@ -77,9 +79,9 @@ class _CellModel(SideColumnModel):
             return LearnedInputs(train.texts)
         model = SentenceModel.pin(self.params["encoder"], self.params["prompt"])
         inputs = FrozenInputs(model, self.params["template"], device)
-        inputs.check_time(
-            train.texts if valid is None else pd.concat([train.texts, valid.texts]), deadline
-        )
+        texts = train.texts if valid is None else pd.concat([train.texts, valid.texts])
+        seconds = partial(cell_seconds, texts, model, inputs.template, device)
+        require_time(seconds, deadline, "embedding the cells")
         return inputs
 
     def _examples(self, X: pd.DataFrame, y: Any, weight: Any) -> Examples:

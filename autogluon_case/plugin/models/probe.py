@@ -17,9 +17,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, SplineTransformer
 
+from autogluon_case.encoders.ngrams import count_ngrams
 from autogluon_case.engine.hardware import limit_threads
-from autogluon_case.estimators.block_ridge import EXACT_ROWS, Block, BlockRidge
-from autogluon_case.estimators.ngrams import count_ngrams
+from autogluon_case.heads.block_ridge import EXACT_ROWS, Block, BlockRidge
 from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.models.base import SideColumnModel
 
@@ -79,11 +79,11 @@ class CASEProbeModel(SideColumnModel):
             return self._encoders[name].transform(values).astype(np.float32)
 
         def features(**kinds: Any) -> list[str]:
-            return self._feature_metadata.get_features(**kinds)
+            return self.feature_metadata.get_features(**kinds)
 
         blocks = []
         if self.params["embedding"] and side_columns.VECTORS in X:
-            blocks += side_columns.unpack_vectors(X[side_columns.VECTORS])
+            blocks += side_columns.unpack_vectors(X[side_columns.VECTORS]).values()
         elif self.params["embedding"] and (
             reduced := features(required_special_types=[S_TEXT_EMBEDDING_DR])
         ):

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from autogluon_case.estimators.budget import TimeBudgetError
-from autogluon_case.estimators.cell_inputs import FrozenInputs, LearnedInputs
-from autogluon_case.estimators.cell_networks import CellNetwork
-from autogluon_case.estimators.cell_transformer import CellVectors
+from autogluon_case.encoders.cells import CellVectors
+from autogluon_case.encoders.plan import TimeBudgetError
+from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
+from autogluon_case.heads.cell_networks import CellNetwork
 
 _CELLS_AT_ONCE = 16_384
 
@@ -47,7 +47,7 @@ class CellLearner:
         self.centre_, self.spread_ = float(train.y.mean()), float(train.y.std()) or 1.0
         cells = self.inputs(train.texts)
         held = None if valid is None else (self.inputs(valid.texts), *self._targets(valid))
-        with torch.random.fork_rng():
+        with torch.random.fork_rng([] if self.device == "cpu" else [torch.device(self.device)]):
             torch.manual_seed(self.seed)
             first = self.inputs.first_layer(cells, self.width)
             self.network_ = CellNetwork(first, self.architecture, self.n_classes or 1).to(

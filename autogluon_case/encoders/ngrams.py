@@ -12,14 +12,14 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
 from autogluon_case.text.cells import column_texts
-from autogluon_case.text.columns import most_varied
+from autogluon_case.text.columns import TableProfile
 
 _MAX_COLUMNS = 8
 _FIT_ROWS = 10_000
 
 
-def ngram_columns(frame: pd.DataFrame) -> list[str]:
-    return most_varied(frame, _MAX_COLUMNS, kinds=("words", "digit code"))
+def ngram_columns(profile: TableProfile, among: list[str] | None = None) -> list[str]:
+    return profile.most_varied(_MAX_COLUMNS, ("words", "code", "digit code"), among)
 
 
 class NgramCounter(HashingVectorizer):

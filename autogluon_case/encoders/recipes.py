@@ -12,6 +12,7 @@ from autogluon_case.engine.source import ModelSource
 from autogluon_case.text.formats import FORMATS
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAPER_MODEL = "SAP/CASE"
 RECIPE_FILE = "case_recipe.json"
 RECIPE_FORMAT_VERSION = 1

@@ -1,18 +1,13 @@
 """From cell text to a network's first layer: frozen vectors, or the baseline's codes."""
 
-import time
-
 import numpy as np
 import pandas as pd
 import torch
 
+from autogluon_case.encoders.cells import CellVectors, embed_cells
 from autogluon_case.engine.sentence_model import SentenceModel
-from autogluon_case.estimators.budget import TimeBudgetError
-from autogluon_case.estimators.cell_networks import FrozenCells, LearnedCells
-from autogluon_case.estimators.cell_transformer import CellVectors, embed_cells
-from autogluon_case.text.sentences import cell_sentences, check_template
-
-_TRIAL_SENTENCES = 64
+from autogluon_case.heads.cell_networks import FrozenCells, LearnedCells
+from autogluon_case.text.sentences import check_template
 
 
 class FrozenInputs:
@@ -22,19 +17,6 @@ class FrozenInputs:
 
     def __call__(self, texts: pd.DataFrame) -> CellVectors:
         return embed_cells(texts, self.model, self.template, self.device)
-
-    def check_time(self, texts: pd.DataFrame, deadline: float) -> None:
-        """Refuse, from the speed on a few sentences, to embed what would pass the deadline."""
-        sentences = self.model.uncached(cell_sentences(texts, self.template)[1])
-        if len(sentences) > 2 * _TRIAL_SENTENCES:
-            self.model.encode(sentences[:1], self.device)
-            start = time.monotonic()
-            trial = sentences[1 :: len(sentences) // _TRIAL_SENTENCES]
-            self.model.encode(trial, self.device)
-            if start + (time.monotonic() - start) * len(sentences) / len(trial) > deadline:
-                raise TimeBudgetError(
-                    f"{len(sentences):,} distinct cells cannot be embedded in time"
-                )
 
     def first_layer(self, cells: CellVectors, width: int) -> FrozenCells:
         index = cells.index[:: max(1, len(cells.index) // 2048)].T

@@ -1,26 +1,21 @@
 """What the model reads of one table."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from autogluon_case.encoders.context import Budget, ContextChooser, row_key
+from autogluon_case.encoders.recipes import Recipe
 from autogluon_case.engine.loading import load_tokenizer, text_config, window
 from autogluon_case.engine.readout import Query, Readout
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.context import Budget, ContextChooser, row_key
-from autogluon_case.estimators.recipes import Recipe
-from autogluon_case.text.columns import choose_columns, most_varied
+from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.formats import FORMATS, RowFormat, Tokens
+from autogluon_case.text.frames import CHUNK_ROWS, chunks
 from autogluon_case.text.targets import Target
 
-CHUNK_ROWS = 2048
 MAX_POOLED_COLUMNS = 4
-
-
-def chunks(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return (frame.iloc[start : start + CHUNK_ROWS] for start in range(0, len(frame), CHUNK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -33,15 +28,19 @@ class Reader:
     pooled_columns: list[str]
     label_name: str
     seed: int
+    depth: int | None = None  # Scales the recipe's read-out to end on this layer.
+    openings: dict[str, str] | None = None
 
     @classmethod
     def for_table(
-        cls, frame: pd.DataFrame, source: ModelSource, recipe: Recipe, label_name: str, seed: int
+        cls, profile: TableProfile, source: ModelSource, recipe: Recipe, label_name: str, seed: int
     ) -> "Reader":
-        columns = choose_columns(frame, recipe.columns)
+        columns = profile.choose(recipe.columns)
         pools_cells = any(pooling == "cells" for _, pooling in recipe.readout)
-        pooled = most_varied(frame[columns], MAX_POOLED_COLUMNS) if pools_cells else []
-        return cls(source, recipe, columns, pooled, label_name, seed)
+        pooled = profile.most_varied(MAX_POOLED_COLUMNS, among=columns) if pools_cells else []
+        # The paper's checkpoint learnt from cells as they are.
+        openings = {} if recipe.row_format == "paper" else profile.openings(columns)
+        return cls(source, recipe, columns, pooled, label_name, seed, openings=openings)
 
     @property
     def row_tokens(self) -> int:
@@ -55,11 +54,13 @@ class Reader:
             self.label_name,
             self.recipe.cell_tokens,
             self.row_tokens,
+            self.openings,
         )
 
     def readout(self) -> Readout:
         depths = [tap for tap in self.recipe.readout if tap[1] != "cells" or self.pooled_columns]
-        return Readout.at_depths(depths, text_config(self.source).num_hidden_layers)
+        readout = Readout.at_depths(depths, text_config(self.source).num_hidden_layers)
+        return readout if self.depth is None else readout.ending_at(self.depth)
 
     def queries(self, frame: pd.DataFrame) -> list[Query]:
         row_format = self.row_format()

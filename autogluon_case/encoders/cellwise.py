@@ -1,0 +1,63 @@
+"""What the encoders share that read each text alone, with no context and no label."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.encoders.base import Blocks, ModelEncoder, Run
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.text.cells import column_texts
+from autogluon_case.text.frames import chunks, select
+
+
+@dataclass
+class CellwiseEncoder(ModelEncoder):
+    """A block for each pooled column, and one for the others together."""
+
+    source: ModelSource
+    columns: list[str]
+    pooled_columns: list[str]
+    openings: dict[str, str]
+    cell_chars: int
+
+    @abstractmethod
+    def embed(self, texts: list[str], run: Run) -> np.ndarray: ...
+
+    @abstractmethod
+    def token_ids(self, texts: list[str]) -> list[list[int]]: ...
+
+    def texts(self, frame: pd.DataFrame) -> dict[str, list[str]]:
+        """Each block's text in each row."""
+        cells = {
+            name: column_texts(
+                column, short=True, limit=self.cell_chars, opening=self.openings.get(name, "")
+            )
+            for name, column in select(frame, self.columns).items()
+        }
+        texts = {f"cells {n}": cells.pop(name) for n, name in enumerate(self.pooled_columns)}
+        if cells:
+            texts["rest"] = [", ".join(filter(None, r)) for r in zip(*cells.values(), strict=True)]
+        return texts
+
+    def fit(self, frame: pd.DataFrame, sample: pd.DataFrame, run: Run) -> Blocks:
+        run.expect(len(sample))
+        parts = [self.encode(chunk, run) for chunk in chunks(sample, 256)]
+        return {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+
+    def encode(self, frame: pd.DataFrame, run: Run) -> Blocks:
+        blocks = {}
+        for name, texts in self.texts(frame).items():
+            numbers: dict[str, int] = {}
+            codes = [numbers.setdefault(text, len(numbers)) for text in texts]
+            blocks[name] = self.embed(list(numbers), run)[codes]
+        run.advance(len(frame))
+        return blocks
+
+    def tokenize(self, frame: pd.DataFrame) -> list[list[int]]:
+        blocks = [self.token_ids(texts) for texts in self.texts(frame).values()]
+        return [[token for ids in row for token in ids] for row in zip(*blocks, strict=True)]
+
+    def prompts(self, frame: pd.DataFrame) -> list[str]:
+        return ["\n".join(row) for row in zip(*self.texts(frame).values(), strict=True)]

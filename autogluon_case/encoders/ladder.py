@@ -1,0 +1,137 @@
+"""The ways in which one model can read one table, from the dearest to the cheapest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.encoders.base import ModelEncoder
+from autogluon_case.encoders.context import Context
+from autogluon_case.encoders.primed import PrimedEncoder
+from autogluon_case.encoders.reader import MAX_POOLED_COLUMNS, Reader
+from autogluon_case.encoders.recipes import RECIPE_FILE, find_recipe
+from autogluon_case.encoders.sentence import SentenceEncoder
+from autogluon_case.encoders.tokens import TokenEncoder
+from autogluon_case.engine.loading import text_config
+from autogluon_case.engine.sentence_model import SentenceModel, is_sentence_model
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.text.cells import LONG_CELL_CHARS, MAX_CELL_CHARS
+from autogluon_case.text.columns import TableProfile
+from autogluon_case.text.targets import Target
+
+# Shares of the full depth: for the default model, 25, 16, 9, 6 and 3 layers. They are fixed, so
+# that a repeated run finds its vectors in the cache.
+_RUNGS = (1.0, 0.64, 0.36, 0.24, 0.12)
+# From so many distinct rows on, more depth than this share adds nothing (docs/accuracy.md).
+_ENOUGH_DEPTH = ((4000, 0.36), (2000, 0.64), (0, 1.0))
+_MOST_WORK = 16e6 / 25  # Tokens times the share of the depth: minutes on a laptop.
+_FEWEST_CELL_TOKENS = 8
+_FEWEST_CONTEXT_TOKENS = 128
+_SHORT_CELL_CHARS = (1024, 128)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that will be embedded: how many distinct ones there are, and some of those."""
+
+    distinct: int
+    sample: pd.DataFrame
+
+
+class Ladder:
+    """``settings`` override the recipe's. ``depth`` is "auto" or a number of layers."""
+
+    def __init__(
+        self,
+        source: ModelSource,
+        profile: TableProfile,
+        target: Target,
+        recipe: str,
+        settings: dict[str, Any],
+        depth: int | str,
+        seed: int,
+    ) -> None:
+        self._source, self._frame, self._target, self._depth = source, profile.frame, target, depth
+        self._contexts: dict[tuple[int, int], tuple[Context, np.ndarray]] = {}
+        chosen = find_recipe(recipe, source).override(**settings)
+        self._reader = Reader.for_table(profile, source, chosen, target.name, seed)
+        self.columns = self._reader.columns
+        self._pooled = profile.most_varied(MAX_POOLED_COLUMNS, among=self.columns)
+        self._openings = profile.openings(self.columns)
+        asks_for_states = recipe != "auto" or settings["readout"] is not None
+        tuned = (source.folder() / RECIPE_FILE).exists()
+        self._sentence_model = None
+        if is_sentence_model(source) and not (asks_for_states or tuned):
+            self._sentence_model = SentenceModel.at(source)
+            self._layers = self._full = self._sentence_model.count_layers()
+        else:
+            self._reader.row_format()  # Refuses too wide a table before any weights load.
+            self._layers = text_config(source).num_hidden_layers
+            self._full = self._reader.readout().depth
+        own_readout = settings["readout"] is not None or chosen.row_format == "paper"
+        self._keeps_depth = depth != "auto" or own_readout
+        whole = isinstance(depth, Integral) and not isinstance(depth, bool)
+        if depth != "auto" and not (whole and 0 <= int(depth) <= self._layers):
+            raise ValueError(
+                f"depth must be 'auto' or a number of layers from 0 to {self._layers}, "
+                f"got {depth!r}."
+            )
+
+    def rungs(self, rows: Rows) -> list[ModelEncoder]:
+        """The first is what runs without a limit. It depends on the table alone."""
+        if self._sentence_model and not self._layers:
+            return [self._at(0)]
+        if not self._keeps_depth:
+            layered = [self._at(depth) for depth in self._depths(rows)]
+        elif depth := self._full if self._depth == "auto" else int(self._depth):
+            layered = [self._at(depth), *self._with_less_text(depth)]
+        else:
+            layered = []
+        return [
+            *layered,
+            *(
+                TokenEncoder(self._source, self.columns, self._pooled, self._openings, chars)
+                for chars in (LONG_CELL_CHARS, *_SHORT_CELL_CHARS)
+            ),
+        ]
+
+    def _depths(self, rows: Rows) -> list[int]:
+        row = np.mean([len(ids) for ids in self._at(self._full).tokenize(rows.sample)])
+        enough = next(share for count, share in _ENOUGH_DEPTH if rows.distinct >= count)
+        shares = [s for s in _RUNGS if s <= enough and s * row * rows.distinct <= _MOST_WORK]
+        return list(dict.fromkeys(max(1, round(share * self._full)) for share in shares))
+
+    def _at(self, depth: int) -> ModelEncoder:
+        if self._sentence_model is None:
+            return PrimedEncoder(replace(self._reader, depth=depth), self._context)
+        model = replace(self._sentence_model, layers=depth if depth < self._layers else None)
+        table = (self.columns, self._pooled, self._openings)
+        return SentenceEncoder(self._source, *table, MAX_CELL_CHARS, model, depth)
+
+    def _with_less_text(self, depth: int) -> Iterator[ModelEncoder]:
+        recipe = self._reader.recipe
+        while not self._sentence_model and (
+            recipe.cell_tokens > _FEWEST_CELL_TOKENS
+            or recipe.context_tokens > _FEWEST_CONTEXT_TOKENS
+        ):
+            recipe = recipe.override(
+                cell_tokens=_halve(recipe.cell_tokens, _FEWEST_CELL_TOKENS),
+                context_tokens=_halve(recipe.context_tokens, _FEWEST_CONTEXT_TOKENS),
+            )
+            yield PrimedEncoder(replace(self._reader, recipe=recipe, depth=depth), self._context)
+
+    def _context(self, reader: Reader) -> tuple[Context, np.ndarray]:
+        """Rungs that differ only in depth share one."""
+        key = (reader.recipe.cell_tokens, reader.recipe.context_tokens)
+        if key not in self._contexts:
+            chooser = reader.chooser(self._frame, self._target)
+            context = chooser.guarded(reader.row_format().header())
+            self._contexts[key] = context, chooser.rows_with(list(context.guard))
+        return self._contexts[key]
+
+
+def _halve(value: int, floor: int) -> int:
+    return min(value, max(floor, value // 2))

@@ -1,0 +1,284 @@
+"""The time policy. No other code reads a clock or a budget to choose what is encoded."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent import futures
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.encoders.base import Cost, ModelEncoder, Run, Runtime
+from autogluon_case.encoders.ladder import Ladder, Rows
+from autogluon_case.engine.source import ModelSource, ModelUnavailableError
+from autogluon_case.text.frames import row_hashes, sample_rows, select
+
+_TIME_SHARE = 1 / 3  # Of a predictor's time_limit.
+_LAST_RESORT_SHARE = 0.55  # Rather than leave the model out, or throw its work away.
+_INFER_SHARE = 2 / 3
+_MARGIN = 0.85
+_IMPORT_SECONDS = 4
+_DOWNLOAD_SECONDS = 60
+_LARGER_MODEL_HEADROOM = 8
+_SECONDS_TO_BAG = 120
+_TIMED_ROWS = 256
+_MANY_ROWS = 1000
+_LONG_JOB_SECONDS = 30
+
+Model = str | os.PathLike[str]
+Result = TypeVar("Result")
+
+logger = logging.getLogger("autogluon.case")
+
+
+class TimeBudgetError(RuntimeError):
+    """The table cannot be embedded within the time limit."""
+
+
+class _FallenBehind(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Work is planned to end by ``deadline``, and must end by ``last_moment``.
+
+    At prediction a row may take ``row_seconds``, in batches of ``batch_rows``.
+    """
+
+    deadline: float = np.inf
+    last_moment: float = np.inf
+    row_seconds: float = np.inf
+    batch_rows: int = 10_000
+
+    @classmethod
+    def of_predictor(
+        cls,
+        time_limit: float | None,
+        preprocessing_limit: float | None,
+        infer_limit: float | None,
+        batch_rows: int | None,
+    ) -> "Limits":
+        """The features' part of AutoGluon's limits, from now."""
+        limits = cls(row_seconds=_INFER_SHARE * (infer_limit or np.inf))
+        limits = replace(limits, batch_rows=batch_rows or cls.batch_rows)
+        if preprocessing_limit is not None or not time_limit:
+            return limits.within(preprocessing_limit)
+        now = time.monotonic()
+        return replace(
+            limits,
+            deadline=now + _TIME_SHARE * time_limit,
+            last_moment=now + _LAST_RESORT_SHARE * time_limit,
+        )
+
+    def within(self, seconds: float | None) -> "Limits":
+        end = np.inf if seconds is None else time.monotonic() + seconds
+        return replace(
+            self, deadline=min(self.deadline, end), last_moment=min(self.last_moment, end)
+        )
+
+    def allow_row(self, seconds: float) -> float:
+        if seconds > self.row_seconds:
+            raise TimeBudgetError(f"a row takes {1000 * seconds:.2g} ms, too long for infer_limit")
+        return seconds
+
+
+def can_afford_bagging(time_limit: float | None, infer_limit: float | None) -> bool:
+    """Bagging fits each model several times, and runs them all at prediction."""
+    return infer_limit is None and (not time_limit or time_limit >= _SECONDS_TO_BAG)
+
+
+class Stopwatch:
+    """The ``Timer`` that encoders measure their cost with."""
+
+    def __init__(self) -> None:
+        self._rates: dict[Hashable, float] = {}
+
+    def __call__(
+        self, key: Hashable, work: Callable[[], float], warm_up: Callable[[], object]
+    ) -> float:
+        if key not in self._rates:
+            warm_up()  # Loading is not throughput.
+            start = time.monotonic()
+            units = work()
+            self._rates[key] = (time.monotonic() - start) / units
+        return self._rates[key]
+
+
+def require_time(seconds: Callable[[Stopwatch], float], deadline: float, what: str) -> None:
+    """Refuse work that has no cheaper form, and would pass the deadline."""
+    if deadline < np.inf and (needed := seconds(Stopwatch())) > deadline - time.monotonic():
+        raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
+
+
+def fetch(model: Model, revision: str | None, limits: Limits) -> ModelSource:
+    """Get the model's files, or give up at the deadline and leave the download running."""
+    if limits.deadline == np.inf:
+        return ModelSource.pin(model, revision)
+    start_up = 0 if "transformers.modeling_utils" in sys.modules else _IMPORT_SECONDS
+    now = time.monotonic() + start_up
+    if now >= limits.last_moment:
+        raise TimeBudgetError("no time is left to load the model")
+    download: futures.Future[ModelSource] = futures.Future()
+
+    def pin() -> None:
+        try:
+            download.set_result(ModelSource.pin(model, revision))
+        except Exception as error:
+            download.set_exception(error)
+
+    threading.Thread(target=pin, daemon=True).start()  # A pool's thread would block the exit.
+    patience = max(limits.deadline - now, (limits.last_moment - now) / 2)
+    if not futures.wait([download], patience).done:
+        raise TimeBudgetError(f"{model} is still being fetched")
+    return download.result()
+
+
+class Plan:
+    """Picks the dearest rung that keeps the limits, and steps down if the work falls behind."""
+
+    def __init__(
+        self,
+        ladder: Ladder,
+        frame: pd.DataFrame,
+        runtime: Runtime,
+        limits: Limits,
+        most_rows: int | None = None,
+    ) -> None:
+        """The work is to embed ``frame``, or ``most_rows`` of it."""
+        self._runtime, self._limits = runtime, limits
+        frame = select(frame, ladder.columns)
+        hashes = row_hashes(frame)
+        first = ~hashes.duplicated()
+        self.rows = Rows(int(first.sum()), sample_rows(frame[first], _TIMED_ROWS))
+        self._n_rows = min(len(frame), most_rows or len(frame))
+        batch = np.random.default_rng(0).permutation(hashes)[: limits.batch_rows]
+        self._distinct_in_batch = len(np.unique(batch)) / len(batch)
+        self._rungs = ladder.rungs(self.rows)
+        self._stopwatch = Stopwatch()
+        self.notes: list[str] = []
+
+    def note(self, line: str, level: int = logging.WARNING) -> None:
+        """Logged now, and kept for a summary."""
+        self.notes.append(line)
+        if self._runtime.verbose or level > logging.INFO:
+            logger.log(level, f"CASE: {line}")
+
+    def seconds(self, encoder: ModelEncoder | None = None) -> float:
+        """For all the rows; by default on the first rung."""
+        cost = self._cost(encoder or self._rungs[0])
+        return cost.setup + cost.per_row * cost.new_share * min(self.rows.distinct, self._n_rows)
+
+    def row_seconds(self, encoder: ModelEncoder) -> float:
+        """For a new row at prediction, measured afresh."""
+        return self._row_seconds(encoder, Stopwatch())
+
+    def prefer(self, model: Model, ladder: Callable[[ModelSource], Ladder]) -> None:
+        """Put a larger model on top, if time is ample for its download and for its work."""
+        limits = self._limits
+        if not _DOWNLOAD_SECONDS < limits.deadline - time.monotonic() < np.inf:
+            return
+        spare = limits.deadline - _LARGER_MODEL_HEADROOM * self.seconds() - time.monotonic()
+        if spare > _DOWNLOAD_SECONDS and limits.row_seconds == np.inf:
+            try:
+                larger = ladder(fetch(model, None, limits.within(spare)))
+            except (ModelUnavailableError, TimeBudgetError):
+                self.note(f"{model} could not be fetched.")
+            else:
+                self._rungs.insert(0, larger.rungs(self.rows)[0])
+
+    def carry_out(self, work: Callable[[ModelEncoder, Run], Result]) -> Result:
+        reason = ""
+        for encoder in self._rungs:
+            if objection := self._objection(encoder):
+                reason = reason or objection
+                continue
+            self._announce(encoder)
+            try:
+                with closing(Run(self._runtime, self._n_rows, self._watch(encoder))) as run:
+                    result = work(encoder, run)
+            except _FallenBehind:
+                reason, self._stopwatch = (
+                    "the time limit on a machine that slowed down",
+                    Stopwatch(),
+                )
+                continue
+            if reason:
+                self.note(
+                    f"To keep {reason}, the model runs with {encoder.describe()}, in place of "
+                    f"{self._rungs[0].describe()}."
+                )
+            return result
+        raise TimeBudgetError(f"even the token embeddings would not keep {reason}")
+
+    def _objection(self, encoder: ModelEncoder) -> str:
+        limits = self._limits
+        if self._runtime.ray_workers and encoder is self._rungs[0]:
+            return ""  # This process's speed says nothing of a cluster's.
+        if limits.deadline < np.inf:
+            end = limits.deadline if encoder.depth else limits.last_moment
+            # The clock is read again after the estimate, which may have loaded the model.
+            if time.monotonic() >= end or self.seconds(encoder) > _MARGIN * (
+                end - time.monotonic()
+            ):
+                return "the time limit"
+        if limits.row_seconds < np.inf and (
+            self._row_seconds(encoder, self._stopwatch) > limits.row_seconds
+        ):
+            return "infer_limit"
+        return ""
+
+    def _cost(self, encoder: ModelEncoder) -> Cost:
+        return encoder.cost(self.rows.sample, self.rows.distinct, self._runtime, self._stopwatch)
+
+    def _row_seconds(self, encoder: ModelEncoder, stopwatch: Stopwatch) -> float:
+        batch, size = self.rows.sample, self._limits.batch_rows
+        if size < len(batch):  # Rows of typical lengths.
+            order = np.argsort([len(ids) for ids in encoder.tokenize(batch)])
+            batch = batch.iloc[order[len(batch) // (2 * size) :: len(batch) // size][:size]]
+        runtime = replace(self._runtime, cache_dir=None)
+        # A small batch is dearer by the row, so it has timings of its own.
+        cost = encoder.cost(
+            batch,
+            self.rows.distinct,
+            runtime,
+            lambda key, work, warm_up: stopwatch((key, len(batch)), work, warm_up),
+        )
+        return cost.per_row * self._distinct_in_batch
+
+    def _announce(self, encoder: ModelEncoder) -> None:
+        timeable = self._runtime.verbose and not self._runtime.ray_workers
+        if timeable and self.rows.distinct >= _MANY_ROWS:
+            seconds = self.seconds(encoder)
+            if seconds > _LONG_JOB_SECONDS:
+                logger.info(f"CASE: {self._n_rows:,} rows will take about {seconds / 60:.1f} min.")
+
+    def _watch(self, encoder: ModelEncoder) -> Callable[[float], None]:
+        """Gives up as soon as the end is out of reach, while depth 0 still is not."""
+        if self._limits.deadline == np.inf or not encoder.depth:
+            return lambda done: None
+        fallback = next(rung for rung in self._rungs if not rung.depth)
+        stop = self._limits.last_moment - self.seconds(fallback) / _MARGIN
+        setup = 0.0 if self._runtime.ray_workers else self._cost(encoder).setup
+        start = last = time.monotonic()
+        last_done = 0.0
+
+        def watch(done: float) -> None:
+            nonlocal last, last_done
+            now = time.monotonic()
+            if done >= 1 or done <= last_done:
+                return
+            step = (now - last) * min(1.0, (1 - done) / (done - last_done))
+            last, last_done = now, done
+            rest = (now - start - setup) * (1 - done) / done
+            is_telling = now - start > (stop - start) / 4
+            if now + max(step, rest if is_telling else 0) > stop:
+                raise _FallenBehind
+
+        return watch

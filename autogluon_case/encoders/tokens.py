@@ -1,0 +1,57 @@
+"""Depth 0: the mean of a model's token embeddings. No layer runs."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+import torch
+
+from autogluon_case.encoders.base import Cost, Run, Runtime, Timer
+from autogluon_case.encoders.cellwise import CellwiseEncoder
+from autogluon_case.engine.loading import load_token_embeddings, load_tokenizer
+from autogluon_case.text.formats import encode_texts
+
+_CHARS_AT_ONCE = 1 << 20
+_TRIAL_CHARS = 50_000
+_AFTERWARDS = 2.0  # Scaling, PCA and packing, which at this depth take as long again.
+
+
+@dataclass
+class TokenEncoder(CellwiseEncoder):
+    depth = 0
+
+    def describe(self) -> str:
+        return f"token embeddings only, cells of up to {self.cell_chars:,} characters"
+
+    def token_ids(self, texts: list[str]) -> list[list[int]]:
+        # A word has one token after a space, and another without.
+        spaced = ["".join(f" {word}" for word in text.split()) for text in texts]
+        return encode_texts(load_tokenizer(self.source), spaced)
+
+    def embed(self, texts: list[str], run: Run) -> np.ndarray:
+        table, means = load_token_embeddings(self.source), []
+        edges = np.flatnonzero(np.diff(np.cumsum([len(t) for t in texts]) // _CHARS_AT_ONCE)) + 1
+        for start, stop in zip([0, *edges], [*edges, len(texts)], strict=True):
+            rows = self.token_ids(texts[start:stop])
+            ids = torch.from_numpy(np.fromiter(chain.from_iterable(rows), dtype=np.int64))
+            offsets = torch.from_numpy(np.cumsum([0, *map(len, rows[:-1])]))
+            means.append(torch.nn.functional.embedding_bag(ids, table, offsets, mode="mean"))
+        return torch.cat(means).numpy()
+
+    def cut_share(self, sample: pd.DataFrame) -> float:
+        lengths = [[len(text) for text in texts] for texts in self.texts(sample).values()]
+        return float((np.max(lengths, axis=0) >= self.cell_chars).mean())
+
+    def cost(self, sample: pd.DataFrame, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
+        chars = np.array([len(prompt) + 1 for prompt in self.prompts(sample)])
+        count = 1 + int(np.searchsorted(chars.cumsum(), _TRIAL_CHARS))
+
+        def encode(rows: int) -> float:
+            with closing(Run(Runtime(), rows)) as run:
+                self.encode(sample.head(rows), run)
+            return chars[:rows].sum()
+
+        per_char = timer(("tokens", self.cell_chars), lambda: encode(count), lambda: encode(1))
+        return Cost(0.0, _AFTERWARDS * per_char * chars.mean())

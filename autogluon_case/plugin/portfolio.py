@@ -1,0 +1,91 @@
+"""What a fit with our generator trains, and how it validates, where the user has not said."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from autogluon.core.callbacks import EarlyStoppingCountCallback
+
+from autogluon_case.encoders.plan import can_afford_bagging
+from autogluon_case.plugin.presets import MODELS
+
+PROBE = "CASE-PROBE"
+BAG_FOLDS = 5
+# Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
+_MOST_ROWS_BAGGED = 2500
+_VALIDATION_OPTIONS = (
+    "tuning_data",
+    "holdout_frac",
+    "num_bag_folds",
+    "num_bag_sets",
+    "num_stack_levels",
+    "validation_structure",
+    "validation_size_curves",
+    "hyperparameter_tune_kwargs",
+    "core_kwargs",
+)
+_VALIDATION_SWITCHES = ("auto_stack", "use_bag_holdout", "dynamic_stacking", "learning_curves")
+
+
+def _first_level(hyperparameters: dict[Any, Any]) -> dict[Any, Any]:
+    levels = [key for key in (1, "default") if key in hyperparameters]
+    return hyperparameters[levels[0]] if levels else hyperparameters
+
+
+def add_probe(hyperparameters: dict[Any, Any]) -> None:
+    _first_level(hyperparameters).setdefault(PROBE, [{}])
+
+
+def is_allowed(key: str, options: Mapping[str, Any]) -> bool:
+    included = options.get("included_model_types")
+    if included is not None:
+        return key in included
+    return key not in (options.get("excluded_model_types") or [])
+
+
+def our_models(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> list[str]:
+    """The keys of those of our models that the fit is to train."""
+    asked = _first_level(hyperparameters)
+    keys = (model.ag_key for model in MODELS if model.ag_key in asked or model in asked)
+    return [key for key in keys if is_allowed(key, options)]
+
+
+def leaves_validation_open(given: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
+    """``given`` is what the user typed, and ``options`` is that with the presets applied."""
+    return (
+        given.get("auto_stack") is None
+        and all(options.get(name) is None for name in _VALIDATION_OPTIONS)
+        and not any(options.get(name) for name in _VALIDATION_SWITCHES)
+        and can_afford_bagging(options.get("time_limit"), options.get("infer_limit"))
+    )
+
+
+def suits_bagging(y: pd.Series, problem_type: str) -> bool:
+    if not 4 * BAG_FOLDS <= len(y) <= _MOST_ROWS_BAGGED:
+        return False
+    # Each fold must learn from every class, and a binary one must be scored on both.
+    fewest = {"binary": BAG_FOLDS, "multiclass": 2}.get(problem_type, 0)
+    counts = y.value_counts()
+    return not fewest or (counts.min() >= fewest and counts.max() >= BAG_FOLDS)
+
+
+def uncounted(callback: Any) -> Any:
+    """A preset that stops after so many models means so many of its own."""
+    if isinstance(callback, list | tuple) and callback[0] == "EarlyStoppingCountCallback":
+        return _StockCount(**callback[1])
+    return callback
+
+
+class _StockCount(EarlyStoppingCountCallback):
+    def before_model_fit(self, trainer: Any, model: Any, **kwargs: Any) -> tuple[bool, bool]:
+        self._is_ours = is_ours(type(getattr(model, "model_base", None) or model))
+        if self._is_ours:
+            return False, False
+        return super().before_model_fit(trainer=trainer, model=model, **kwargs)
+
+    def after_model_fit(self, trainer: Any, **kwargs: Any) -> bool:
+        return not self._is_ours and super().after_model_fit(trainer=trainer, **kwargs)
+
+
+def is_ours(model_type: type) -> bool:
+    return issubclass(model_type, MODELS)

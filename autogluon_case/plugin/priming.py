@@ -1,0 +1,71 @@
+"""The rows and labels that a context may be drawn from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.text.frames import as_frame, row_hashes, select
+
+
+class Splits:
+    """Stands in for a ``ValidationStructure``, and notes the rows that it holds out."""
+
+    def __init__(self, structure: Any, rotates_groups: bool) -> None:
+        self._structure, self._rotates_groups = structure, rotates_groups
+        self._folds: list[tuple[np.ndarray, np.ndarray]] = []
+        self.n_held_out = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._structure, name)
+
+    def holdout_split_indices(self, *args: Any, **kwargs: Any) -> Any:
+        split = self._structure.holdout_split_indices(*args, **kwargs)
+        self.n_held_out = 0 if split is None else len(split[1])
+        return split
+
+    def custom_splits(self, *args: Any, **kwargs: Any) -> Any:
+        found = self._structure.custom_splits(*args, **kwargs)
+        # Folds that are only stratified hold out single rows, which the leak guard covers.
+        if any(getattr(self, on) is not None for on in ("time_on", "group_on", "group_time_on")):
+            self._folds = found[0]
+        return found
+
+    def always_trained_on(self, n_rows: int, own_folds: Sequence[Any] | None) -> np.ndarray:
+        """A label in the context reaches every fold, so it must be one that all learn from."""
+        usable = np.full(n_rows, not self._rotates_groups)
+        for train, _ in own_folds or self._folds:
+            usable &= np.isin(np.arange(n_rows), train)
+        return usable
+
+
+def priming_rows(
+    X: pd.DataFrame, labels: pd.Series | None, prime_from: pd.DataFrame | None, label: str | None
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """``labels`` covers the first rows of ``X``. Any row of ``X`` without one is held out."""
+    if prime_from is None:
+        return (X, None) if labels is None else (X.iloc[: len(labels)], labels)
+    frame = as_frame(prime_from)
+    rows = select(frame, list(X.columns))
+    given = frame[_label_in(frame, X, getattr(labels, "name", None) if label is None else label)]
+    if labels is None:
+        return rows, given
+    held_out = X.drop(index=X.index[: len(labels)][labels.notna().to_numpy()])
+    return rows, without_labels_of(held_out, rows, given)
+
+
+def without_labels_of(held_out: pd.DataFrame, rows: pd.DataFrame, labels: pd.Series) -> pd.Series:
+    """``labels``, missing for the ``rows`` that equal one of ``held_out``."""
+    if held_out.empty:
+        return labels
+    return labels.astype(object).mask(row_hashes(rows).isin(row_hashes(held_out[rows.columns])))
+
+
+def _label_in(frame: pd.DataFrame, X: pd.DataFrame, named: object) -> str:
+    extra = [name for name in frame.columns if name not in X.columns]
+    if named is None and len(extra) == 1:
+        return extra[0]
+    if str(named) not in extra:
+        raise ValueError(f"Name the label of prime_from: label= must be one of {extra}.")
+    return str(named)

@@ -1,0 +1,66 @@
+"""The few lines that end a fit."""
+
+import time
+from typing import NamedTuple
+
+import pandas as pd
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case.plugin.appending import logger
+from autogluon_case.plugin.task import Report
+
+_MOST_NAMES = 8
+
+
+class Score(NamedTuple):
+    value: float
+    model: str
+    uses_ours: bool
+
+
+def log_summary(
+    predictor: TabularPredictor,
+    reports: list[Report],
+    scores: list[Score],
+    notes: list[str],
+    rows: pd.DataFrame,
+) -> None:
+    """``rows`` are some of the training rows, to time a prediction on."""
+    readers = [
+        f"{reader}: {_some(columns)}"
+        for report in reports
+        for reader, columns in report.readers.items()
+        if columns
+    ]
+    lines = []
+    if readers:
+        lines.append(f"Read in {sum(r.seconds for r in reports):.1f} s by {'; '.join(readers)}")
+    if readers and scores:
+        rate = 1 / _row_seconds(predictor, rows, reports)
+        shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        lines.append(f"Prediction on new rows, embedding included: about {shown} rows/s")
+    if any(score.uses_ours for score in scores):
+        others = [score for score in scores if not score.uses_ours]
+        without = f", {_best(others)} without" if others else "; no other was trained"
+        metric = predictor.eval_metric.name
+        lines.append(f"Best validation {metric}: {_best(scores)} with our models{without}")
+    lines += [note for report in reports for note in report.notes] + notes
+    logger.info("\n\t".join(["CASE summary:", *lines]))
+
+
+def _row_seconds(predictor: TabularPredictor, rows: pd.DataFrame, reports: list[Report]) -> float:
+    """The rows' vectors are in memory, so the model's own time is added."""
+    predictor.transform_features(rows)
+    start = time.monotonic()
+    predictor.predict(rows)
+    return (time.monotonic() - start) / len(rows) + sum(report.row_seconds for report in reports)
+
+
+def _best(scores: list[Score]) -> str:
+    best = max(scores, key=lambda score: score.value)
+    return f"{best.value:.4f} ({best.model})"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"{names[:_MOST_NAMES]}{more}"

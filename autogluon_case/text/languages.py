@@ -1,0 +1,49 @@
+"""Whether a table is written in English, as far as a choice of model needs to know."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from autogluon_case.text.cells import column_texts
+from autogluon_case.text.columns import TableProfile
+from autogluon_case.text.frames import sample_rows
+
+_SAMPLE_ROWS = 256
+_SAMPLE_CHARS = 500
+_LETTERS = re.compile(r"[^\W\d_]+")
+_LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
+_SENTENCE_WORDS = 8
+_COMMONEST = 12
+
+
+def is_foreign(profile: TableProfile, columns: Sequence[str]) -> bool:
+    """Most of the text is in another script, or in sentences of another language.
+
+    Names in Latin letters do not count: an English model knows French wines and Polish towns.
+    """
+    sample = sample_rows(profile.frame, _SAMPLE_ROWS)
+    total = foreign = 0
+    for name in profile.of_kinds("words", among=columns):
+        cells = column_texts(
+            sample[name], short=True, limit=_SAMPLE_CHARS, opening=profile[name].opening
+        )
+        rows = [words for cell in sorted(set(cells)) if (words := _LETTERS.findall(cell))]
+        letters = "".join(word for words in rows for word in words)
+        latin = len(_LATIN.findall(letters))
+        total += len(letters)
+        foreign += len(letters) - (0 if _are_foreign_sentences(rows) else latin)
+    return foreign > total / 2
+
+
+def _are_foreign_sentences(rows: list[list[str]]) -> bool:
+    """Sentences lean on a few short words, and in English those are its stop words."""
+    words = [word for row in rows for word in row]
+    if len(words) < _SENTENCE_WORDS * max(1, len(rows)):
+        return False
+    short = Counter(word for word in words if word.islower() and len(word) <= 3)
+    commonest = short.most_common(_COMMONEST)
+    share = sum(count for _, count in commonest) / len(words)
+    english = sum(word.lower() in ENGLISH_STOP_WORDS for word in words) / len(words)
+    return share > 0.08 and english < share / 2

@@ -1,0 +1,181 @@
+"""Depth, time limits and estimates, on a clock that only the model moves."""
+
+import threading
+
+import huggingface_hub
+import numpy as np
+import pandas as pd
+import pytest
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case import CASEFeatureGenerator, CASETransformer, TimeBudgetError
+from autogluon_case.engine import backbone, loading
+from autogluon_case.engine.embedder import recent_vectors
+from autogluon_case.plugin.seam import generator_of
+from tests import tiny
+
+ONLY_PROBE = {"hyperparameters": {"CASE-PROBE": {}}}
+
+
+@pytest.fixture(scope="module")
+def deep(checkpoint):
+    return lambda **options: CASETransformer(checkpoint("deep"), dtype="float32", **options)
+
+
+def distinct(n, seed=0):
+    X, y = tiny.features_and_labels(n, seed)
+    more = tiny.table(n, seed + 100)["name"]
+    return X.assign(name=more + " " + X["name"]), y
+
+
+def long_text(n):
+    X, y = tiny.features_and_labels(n)
+    return X.assign(name=(X["name"] + " ") * 40), y
+
+
+@pytest.mark.parametrize(
+    ("rows", "words", "depth"),
+    [(300, 1, 25), (2500, 1, 16), (4100, 1, 9), (4100, 21, 9), (20_000, 21, 6), (50_000, 21, 0)],
+)
+def test_auto_depth_falls_as_rows_and_tokens_grow(deep, monkeypatch, rows, words, depth):
+    X, y = distinct(rows)
+    X["name"] = (X["name"] + " ") * words
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
+    fitted = deep(verbose=False, context_rows=0).fit(X, y)
+    assert fitted.depth_ == depth
+
+
+def test_only_distinct_rows_count(deep, clock):
+    X, y = distinct(100)
+    X, y = pd.concat([X] * 200), pd.concat([y] * 200)
+    fitted = deep(time_limit=1500)
+    assert fitted.fit_transform(X, y).shape == (20_000, 32)
+    assert fitted.depth_ == 25
+
+
+@pytest.mark.parametrize(
+    "options", [{"recipe": "paper"}, {"readout": [(1, "last")]}, {"depth": 30}]
+)
+def test_an_explicit_depth_is_kept(deep, monkeypatch, options):
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
+    assert deep(context_rows=0, verbose=False, **options).fit(*distinct(4100)).depth_ == 30
+
+
+@pytest.mark.parametrize("depth", [0, 9])
+def test_only_the_layers_in_use_are_loaded(deep, monkeypatch, depth):
+    from transformers.models.llama.modeling_llama import LlamaDecoderLayer
+
+    built, init = [], LlamaDecoderLayer.__init__
+    monkeypatch.setattr(
+        LlamaDecoderLayer, "__init__", lambda *a, **k: built.append(None) or init(*a, **k)
+    )
+    backbone.unload()
+    loading.load_token_embeddings.cache_clear()
+    deep(depth=depth).fit(*distinct(20))
+    assert len(built) == max(1, depth)
+
+
+def test_depth_0_is_the_mean_of_the_token_embeddings(transformer, embedded):
+    X, y = tiny.features_and_labels(60)
+    X.loc[0, "name"] = None
+    fitted = transformer(depth=0).fit(X, y)
+    table = tiny.model("llama").model.embed_tokens.weight.detach().numpy()
+    ids = tiny.tokenizer()(f" {X['name'][1]}", add_special_tokens=False)["input_ids"]
+    np.testing.assert_allclose(fitted.embed(X)[1, :32], table[ids].mean(axis=0), atol=1e-6)
+    assert not fitted.embed(X)[0, :32].any()
+    assert (fitted.depth_, fitted.prefix_ids_, embedded) == (0, [], [])
+
+
+def test_a_lesser_depth_reads_the_same_layers_as_the_whole_model(deep):
+    X, y = distinct(20)
+    taps = [(7 / 30, "mean"), (9 / 30, "last"), (7 / 30, "cells")]
+    found = deep(depth=9).fit(X, y).embed(X)
+    recent_vectors.clear()
+    np.testing.assert_array_equal(found, deep(readout=taps).fit(X, y).embed(X))
+
+
+@pytest.mark.parametrize(("limit", "depth"), [(3000, 25), (1600, 16), (900, 9), (350, 3), (100, 0)])
+def test_depth_is_given_up_before_text(deep, clock, log, limit, depth):
+    fitted = deep(time_limit=limit)
+    fitted.fit_transform(*distinct(500))
+    assert fitted.depth_ == depth
+    assert clock.now <= limit
+    assert not depth or fitted.encoder_.reader.recipe.cell_tokens == 128
+    assert any("To keep the time limit" in line for line in log) == (depth < 25)
+
+
+def test_at_a_fixed_depth_text_is_cut(transformer, clock):
+    fitted = transformer(time_limit=400, depth=2).fit(*long_text(300))
+    assert 8 <= fitted.encoder_.reader.recipe.cell_tokens < 128
+    assert (fitted.depth_, clock.now <= 400) == (2, True)
+
+
+@pytest.mark.parametrize("factor", [3, 10])
+def test_a_machine_that_slows_down_still_ends_on_time(deep, clock, log, monkeypatch, factor):
+    monkeypatch.setattr("autogluon_case.engine.embedder._JOB_TOKENS", 200)
+    clock.slows = lambda: factor if clock.now > 400 else 1
+    fitted = deep(time_limit=2400)
+    assert len(fitted.fit_transform(*distinct(500))) == 500
+    assert (fitted.depth_ < 25, clock.now <= 2400) == (True, True)
+    assert any("slowed down" in line for line in log)
+
+
+def test_the_estimate_is_near_and_a_warm_cache_costs_nothing(deep, clock, tmp_path):
+    X, y = distinct(1500)
+    estimator = deep(depth=3, cache_dir=tmp_path, verbose=False, context_tokens=64)
+    estimate, start = estimator.estimate_seconds(X, y), clock.now
+    estimator.fit_transform(X, y)
+    assert 0.7 < (clock.now - start) / estimate < 1.3
+    assert estimator.set_params(time_limit=estimate / 4).fit(X, y).depth_ == 3
+
+
+@pytest.mark.parametrize("verbose", [True, False])
+def test_long_jobs_tell_their_eta(transformer, clock, log, verbose):
+    transformer(verbose=verbose).fit(*distinct(1200))
+    assert any("will take about" in line for line in log) == verbose
+
+
+@pytest.mark.parametrize(
+    ("options", "most"), [({}, 1000), ({"time_limit_preprocessing": 0.2}, 600)]
+)
+def test_a_predictor_gives_the_generator_a_third_of_its_time(fit, checkpoint, clock, options, most):
+    X, y = distinct(500)
+    generator = CASEFeatureGenerator(checkpoint("deep"))
+    predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=3000, **options)
+    assert most / 3 < clock.now <= most
+    assert 0 < generator_of(TabularPredictor.load(predictor.path)).depth_ < 25
+
+
+@pytest.mark.parametrize("batch", [1, 10_000])
+@pytest.mark.parametrize("limit", [5.0, 0.8])
+def test_infer_limit_is_kept_at_the_cost_of_new_rows(
+    fit, checkpoint, clock, tmp_path, limit, batch
+):
+    X, y = distinct(150)
+    generator = CASEFeatureGenerator(checkpoint("deep"), cache_dir=tmp_path)
+    options = {"feature_generator": generator, "infer_limit_batch_size": batch}
+    fit(X.assign(kind=y), infer_limit=limit, **options)
+    predictor = fit(X.assign(kind=y), infer_limit=limit, **options)
+    start = clock.now
+    predictor.predict(distinct(100, seed=1)[0])
+    real = (clock.now - start) / 100
+    assert 1 / 1.5 < predictor._learner.preprocess_1_time / real < 1.5
+    assert limit / 10 < real < limit
+
+
+def test_a_slow_download_does_not_use_up_the_time(fit, log, monkeypatch):
+    finished = threading.Event()
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: finished.wait(60))
+    slow = CASEFeatureGenerator("some/model", time_limit=2)
+    try:
+        predictor = fit(tiny.table(), init={"verbosity": 1}, feature_generator=slow, **ONLY_PROBE)
+    finally:
+        finished.set()
+    assert any("some/model is still being fetched" in line for line in log)
+    assert "case_0" not in predictor.features("transformed")
+    assert predictor.evaluate(tiny.table(50, seed=1))["accuracy"] > 0.9
+
+
+def test_without_time_to_load_the_model_the_transformer_says_so(transformer):
+    with pytest.raises(TimeBudgetError, match="no time is left"):
+        transformer(time_limit=1e-9).fit(*distinct(20))
