@@ -9,6 +9,7 @@ from autogluon_case.engine.source import ModelUnavailableError
 from autogluon_case.estimators import migrations as _migrations
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.estimators.classifier import CASEClassifier
+from autogluon_case.estimators.probe import CASEProbeClassifier, CASEProbeRegressor
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.plugin import presets as _presets
 from autogluon_case.plugin import seam as _seam
@@ -22,6 +23,8 @@ __all__ = [
     "CASEClassifier",
     "CASEFeatureGenerator",
     "CASEPredictor",
+    "CASEProbeClassifier",
+    "CASEProbeRegressor",
     "CASETransformer",
     "CellFeatureGenerator",
     "CellTransformer",

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from autogluon_case import CASETransformer
+from autogluon_case.encoders.recipes import DEFAULT_MODEL
 from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.encoders.recipes import DEFAULT_MODEL
 from benchmarks.common import Table, markdown, parser, read_manifest, stored
 from benchmarks.speed import in_own_process, peak_gigabytes, timed
 

@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from autogluon_case.encoders.reader import Reader
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, RECIPES
 from autogluon_case.engine.backbone import EngineSpec
 from autogluon_case.engine.batch import Batch, batching_order
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.encoders.reader import Reader
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, RECIPES
 from autogluon_case.text.targets import Target
 from benchmarks.common import Table, markdown, parser, read_manifest
 

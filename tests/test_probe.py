@@ -1,16 +1,28 @@
-import numpy as np
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import sparse
-from scipy.special import softmax
-from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.metrics import r2_score
+"""The probe's head, on made-up blocks and tables."""
 
-from autogluon_case.encoders.ngrams import count_ngrams
-from autogluon_case.heads import block_ridge
-from autogluon_case.heads.block_ridge import BlockRidge
+import pickle
+import time
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from autogluon.common.features.feature_metadata import FeatureMetadata
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegressionCV, Ridge
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.preprocessing import OneHotEncoder
+
+from autogluon_case.encoders import packing
+from autogluon_case.heads.block_head import BlockHead
+from autogluon_case.heads.outputs import Classes, Numbers, Quantiles
+from autogluon_case.heads.probe import Probe, Rows
+from autogluon_case.heads.ridge import BlockRidge
+from autogluon_case.heads.terms import Linear
 from autogluon_case.plugin import side_columns
+from autogluon_case.plugin.models.probe import CASEProbeModel
+from autogluon_case.text import grams
 from tests import tiny
 
 
@@ -22,21 +34,52 @@ def blocks_and_scores(n, n_outputs=1):
     scores = dense @ rng.normal(size=(10, n_outputs)) / 2 + one_hot @ rng.normal(
         size=(8, n_outputs)
     )
-    return [block.astype(np.float32) for block in (dense, one_hot, noise)], scores, rng
+    blocks = {"dense": dense, "one hot": one_hot, "noise": noise}
+    return {name: block.astype(np.float32) for name, block in blocks.items()}, scores, rng
 
 
 def rows(blocks, part):
-    return [block[part] for block in blocks]
+    return {name: block[part] for name, block in blocks.items()}
 
 
-@pytest.mark.parametrize("exact_rows", [1024, 100])
-def test_regression_ignores_a_useless_block(monkeypatch, exact_rows):
-    monkeypatch.setattr(block_ridge, "EXACT_ROWS", exact_rows)
+def linear_head(output, blocks, y, deadline=np.inf):
+    return BlockHead(output).fit(blocks, [*map(Linear, blocks)], y, np.ones(len(y)), deadline)
+
+
+def as_rows(vectors=None, texts=None, table=None):
+    n = len(next(part for part in (vectors, texts, table) if part is not None))
+    empty = pd.DataFrame(index=range(n))
+    return Rows(
+        {} if vectors is None else {"vectors": vectors.astype(np.float32)},
+        empty if texts is None else pd.DataFrame({"text": texts}),
+        empty if table is None else pd.DataFrame(table),
+    )
+
+
+def split_fit(output, data, y, n, categories=(), numbers=(), **options):
+    probe = Probe(output, categories, numbers).fit(data.take(np.arange(n)), y[:n], **options)
+    return probe.predict(data.take(np.arange(n, len(y))))
+
+
+def test_the_solver_agrees_with_the_direct_solution():
+    blocks, scores, rng = blocks_and_scores(400, 3)
+    weight, targets = rng.uniform(0.5, 2, 400), scores.astype(np.float32)
+    ridge = BlockRidge(list(blocks.values()), [1, 1, 1], weight, seed=0)
+    weight = weight * (np.arange(400) >= 100)
+    duals = ridge.solve(targets, weight, np.inf, effort=(1e-5, 100))
+    dense = [block.toarray() if sparse.issparse(block) else block for block in blocks.values()]
+    kernel = sum(v * b @ b.T for v, b in zip(ridge.variances, dense, strict=True)) + 1e6
+    exact = np.linalg.solve(kernel[100:, 100:] + np.diag(ridge.noise / weight[100:]), scores[100:])
+    assert not duals[:100].any()
+    assert tiny.relative_error(duals[100:], exact) < 1e-3
+
+
+def test_regression_ignores_a_useless_block():
     blocks, scores, rng = blocks_and_scores(700)
     y = 1e6 + scores[:, 0] + 0.5 * rng.normal(size=700)
-    model = BlockRidge().fit(rows(blocks, np.s_[:400]), y[:400])
-    assert r2_score(1e6 + scores[400:, 0], model.predict(rows(blocks, np.s_[400:]))) > 0.97
-    assert model.shares_[2] < model.shares_[0] / 10
+    head = linear_head(Numbers(), rows(blocks, np.s_[:400]), y[:400])
+    assert r2_score(1e6 + scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.97
+    assert head.shares[2] < head.shares[0] / 10
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -44,44 +87,186 @@ def test_regression_ignores_a_useless_block(monkeypatch, exact_rows):
 def test_probabilities_are_calibrated(n, n_classes):
     blocks, scores, rng = blocks_and_scores(n + 3000, n_classes)
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    found = (
-        BlockRidge(n_classes)
-        .fit(rows(blocks, np.s_[:n]), y[:n])
-        .predict_proba(rows(blocks, np.s_[n:]))
-    )
+    head = linear_head(Classes(n_classes), rows(blocks, np.s_[:n]), y[:n])
+    found = head.predict(rows(blocks, np.s_[n:]))
     assert abs(found.max(axis=1).mean() - (found.argmax(axis=1) == y[n:]).mean()) < 0.04
     assert np.abs(found - softmax(scores[n:], axis=1)).mean() < 0.07
 
 
-@pytest.mark.parametrize("exact_rows", [1024, 100])
-def test_rows_without_weight_do_not_count(monkeypatch, exact_rows):
-    monkeypatch.setattr(block_ridge, "EXACT_ROWS", exact_rows)
+def test_rows_without_weight_do_not_count():
     blocks, scores, _ = blocks_and_scores(600)
-    trusted = np.arange(600) % 2 == 0
-    model = BlockRidge().fit(blocks, np.where(trusted, scores[:, 0], 50), trusted.astype(float))
-    assert r2_score(scores[:, 0], model.predict(blocks)) > 0.97
+    trusted, data = (
+        np.arange(600) % 2 == 0,
+        as_rows(blocks["dense"], table={"a": blocks["one hot"].indices}),
+    )
+    probe = Probe(Numbers(), ["a"], []).fit(
+        data, np.where(trusted, scores[:, 0], 50), trusted * 1.0
+    )
+    assert r2_score(scores[:, 0], probe.predict(data)) > 0.97
+
+
+def test_weights_move_the_probabilities():
+    data, y = as_rows(np.zeros((400, 1))), np.arange(400) % 2
+    found = Probe(Classes(2), [], []).fit(data, y, 1 + 8.0 * y).predict(data)
+    assert found[0, 1] == pytest.approx(0.9, abs=0.02)
 
 
 def test_a_passed_deadline_still_gives_a_useful_model():
     blocks, scores, _ = blocks_and_scores(700)
-    model = BlockRidge().fit(rows(blocks, np.s_[:400]), scores[:400, 0], deadline=0)
-    assert r2_score(scores[400:, 0], model.predict(rows(blocks, np.s_[400:]))) > 0.9
+    head = linear_head(Numbers(), rows(blocks, np.s_[:400]), scores[:400, 0], deadline=0)
+    assert r2_score(scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.9
 
 
-@given(st.lists(st.text("abAΣς İ\t\xa0\0語"), min_size=1))
-def test_counting_by_word_gives_the_ngrams_of_the_text(texts):
-    counter = count_ngrams(64)
-    expected = HashingVectorizer(**counter.get_params()).transform(texts)
-    np.testing.assert_array_equal(counter.transform(texts).toarray(), expected.toarray())
+@pytest.mark.parametrize("n", [500, 3000])
+@pytest.mark.parametrize("where", ["embedding", "table"])
+def test_kernels_learn_what_no_line_can(where, n):
+    points = np.random.default_rng(0).normal(size=(n + 500, 4))
+    y = (points[:, 0] * points[:, 1] > 0).astype(int)
+    data = as_rows(points) if where == "embedding" else as_rows(table=points)
+    found = split_fit(Classes(2), data, y, n, numbers=range(4) if where == "table" else ())
+    assert roc_auc_score(y[n:], found[:, 1]) > 0.95
 
 
-def test_past_the_size_limit_the_probe_reads_the_reduced_columns(fit, generator, monkeypatch):
-    monkeypatch.setattr("autogluon_case.plugin.generator.MAX_CARRIED_BYTES", 100)
+def clusters(n, n_classes):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n)
+    return as_rows(rng.normal(size=(n_classes, 64))[y] + 2.2 * rng.normal(size=(n, 64))), y
+
+
+def test_many_classes_have_no_cliff_and_are_calibrated():
+    data, y = clusters(6000, 100)
+    test, truth, accuracies = data.take(np.arange(4000, 6000)), y[4000:], []
+    for n in (500, 1024, 1025, 2048, 2049, 4000):
+        found = Probe(Classes(100), [], []).fit(data.take(np.arange(n)), y[:n]).predict(test)
+        accuracies.append((found.argmax(axis=1) == truth).mean())
+        assert abs(found.max(axis=1).mean() - accuracies[-1]) < 0.06
+    assert np.diff(accuracies).min() > -0.015
+    assert accuracies[-1] > accuracies[0] + 0.2
+
+
+def test_rare_positives_are_as_well_judged_as_by_a_tuned_logistic_regression():
+    losses = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        points = rng.normal(size=(9100, 20))
+        y = (rng.random(9100) < expit(2 * points[:, :2].sum(axis=1) - 7.5)).astype(int)
+        peer = LogisticRegressionCV(
+            cv=3, scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
+        ).fit(points[:1100], y[:1100])
+        found = [split_fit(Classes(2), as_rows(points), y, 1100), peer.predict_proba(points[1100:])]
+        losses.append([log_loss(y[1100:], each) for each in found])
+    ours, theirs = np.mean(losses, axis=0)
+    assert ours <= theirs
+
+
+@pytest.mark.parametrize("size", [1000, -1e9])
+def test_one_wild_target_does_no_harm(size):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(4000, 50))
+    y = points[:, 0] + rng.normal(size=4000)
+    y[7] = size
+    assert r2_score(y[3000:], split_fit(Numbers(), as_rows(points), y, 3000)) > 0.4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_honest_heavy_tails_are_left_whole(seed):
+    rng, output = np.random.default_rng(seed), Numbers()
+    prices = rng.lognormal(3, 1.2, 3000)
+    for y in (prices, prices * (rng.random(3000) < 0.02)):
+        targets = output.targets(y, np.ones(3000))
+        np.testing.assert_allclose(output.predictions(targets), y, atol=1e-2)
+
+
+def test_a_category_with_20000_levels():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(20_000, size=55_000)
+    y = rng.normal(size=20_000)[levels] + rng.normal(size=55_000)
+    data = as_rows(rng.normal(size=(55_000, 8)), table={"level": levels})
+    one_hot = OneHotEncoder().fit_transform(levels[:, None])
+    peer = Ridge(1.0).fit(one_hot[:50_000], y[:50_000]).score(one_hot[50_000:], y[50_000:])
+    assert r2_score(y[50_000:], split_fit(Numbers(), data, y, 50_000, ["level"])) > peer - 0.003
+
+
+def test_quantiles_cover_and_follow_the_spread():
+    rng = np.random.default_rng(0)
+    points = rng.uniform(1, 5, size=(4000, 1))
+    y = points[:, 0] * (1 + 0.2 * rng.normal(size=4000))
+    found = split_fit(Quantiles([0.1, 0.5, 0.9]), as_rows(table=points), y, 2000, numbers=[0])
+    for part in (points[2000:, 0] < 2, points[2000:, 0] > 4):
+        covered = (y[2000:, None] < found)[part].mean(axis=0)
+        np.testing.assert_allclose(covered, [0.1, 0.5, 0.9], atol=0.05)
+
+
+@pytest.mark.parametrize("n", [100, 1000, 5000])
+def test_random_labels_score_at_chance_in_every_block(n):
+    rng = np.random.default_rng(n)
+    y, table = rng.integers(2, size=n + 2000), {"a": rng.integers(50, size=n + 2000)}
+    table["b"] = rng.normal(size=n + 2000)
+    data = as_rows(rng.normal(size=(n + 2000, 30)), tiny.made_up(n + 2000, 3), table)
+    found = split_fit(Classes(2), data, y, n, ["a"], ["b"])
+    assert abs(roc_auc_score(y[n:], found[:, 1]) - 0.5) < 0.04
+    assert log_loss(y[n:], found) < np.log(2) + 0.02
+
+
+def test_the_saved_size_follows_what_was_seen():
+    data = as_rows(texts=tiny.made_up(900, 8))
+    probe = Probe(Classes(300), [], []).fit(data, np.arange(900) % 300)
+    expected, saved = probe.predict(data), pickle.dumps(probe)
+    assert len(saved) < 5e6
+    np.testing.assert_array_equal(pickle.loads(saved).predict(data), expected)
+
+
+def test_long_text_is_cut_to_the_time_limit(monkeypatch):
+    now, count = [0.0], grams._count
+
+    def charge(texts, find):
+        now[0] += 1e-5 * sum(map(len, texts))
+        return count(texts, find)
+
+    monkeypatch.setattr(grams, "_count", charge)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    y = np.arange(600) % 2
+    texts = [f"{'red' if y[n] else 'blue'} {t}" for n, t in enumerate(tiny.made_up(600, 600))]
+    probe = Probe(Classes(2), [], []).fit(as_rows(texts=texts[:500]), y[:500], deadline=15)
+    assert now[0] < 15
+    assert (probe.predict(as_rows(texts=texts[500:])).argmax(axis=1) == y[500:]).mean() > 0.9
+
+
+def test_folds_count_each_cell_once(monkeypatch):
+    counted, count = [], grams._count
+    monkeypatch.setattr(grams, "_count", lambda t, f: counted.extend(t) or count(t, f))
+    data, y = as_rows(texts=tiny.made_up(300, 5, seed=11)), np.arange(300) % 2
+    for fold in range(3):
+        part = np.flatnonzero(np.arange(300) % 3 != fold)
+        Probe(Classes(2), [], []).fit(data.take(part), y[part]).predict(data)
+    assert len(counted) == 2 * 300  # As characters, and as words.
+
+
+@pytest.mark.parametrize(
+    ("n", "n_classes", "n_numbers", "words", "width"),
+    [(3000, 600, 2, 4, 128), (2500, 2, 1000, 3, 64), (12_000, 2, 5, 60, 512), (300, 2, 5, 3, 512)],
+)
+def test_the_memory_estimate_is_a_close_bound(tmp_path, n, n_classes, n_numbers, words, width):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, n_numbers))).add_prefix("n")
+    metadata = FeatureMetadata.from_df(X)
+    X[side_columns.VECTORS] = packing.pack(rng.normal(size=(n, width)), {"all": width})
+    texts = pd.DataFrame({"text": tiny.made_up(n, words)})
+    X[side_columns.TEXTS] = side_columns.pack_texts(texts, ["text"], short=False)
+    problem = "binary" if n_classes == 2 else "multiclass"
+    model = CASEProbeModel(path=str(tmp_path), problem_type=problem)
+    grams._remembered.clear()
+    tracemalloc.start()
+    model.fit(X=X, y=pd.Series(np.arange(n) % n_classes), feature_metadata=metadata)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= model.estimate_memory_usage(X=X) <= 2 * peak
+
+
+def test_past_the_size_limit_the_probe_reads_components(fit, generator, monkeypatch):
+    monkeypatch.setattr("autogluon_case.encoders.embedding.MAX_PACKED_BYTES", 100)
     only_embedding = {"CASE-PROBE": {"ngrams": False, "table": False}}
-    predictor = fit(
-        tiny.table(300),
-        feature_generator=generator(n_components=48),
-        hyperparameters=only_embedding,
-    )
-    assert side_columns.VECTORS not in predictor.transform_features(tiny.table(5))
-    assert predictor.evaluate(tiny.table(100, seed=1))["accuracy"] > 0.7
+    predictor = fit(tiny.table(300), hyperparameters=only_embedding)
+    packed = predictor.transform_features(tiny.table(5))[side_columns.VECTORS]
+    assert side_columns.unpack_vectors(packed)["components"].shape == (5, 64)
+    assert predictor.evaluate(tiny.table(100, seed=1))["accuracy"] > 0.8

@@ -117,6 +117,14 @@ def table(n=120, seed=0):
     )
 
 
+def made_up(n, words, seed=0):
+    """Texts of so many words of random syllables, the early words commoner than the late."""
+    rng = np.random.default_rng(seed)
+    syllables = [a + b for a in "bdfgklmnprstvz" for b in "aeiou"]
+    vocabulary = np.array(["".join(parts) for parts in rng.choice(syllables, (5000, 3))])
+    return [" ".join(row) for row in vocabulary[(5000 * rng.random((n, words)) ** 2).astype(int)]]
+
+
 def features_and_labels(n=120, seed=0):
     frame = table(n, seed)
     return frame, frame.pop("kind")

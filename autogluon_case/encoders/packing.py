@@ -24,14 +24,11 @@ def pack(scaled: np.ndarray, widths: Mapping[str, int]) -> list[bytes]:
     return [start + row.tobytes() for row in steps]
 
 
-def widths_of(row: bytes) -> dict[str, int]:
-    return json.loads(row[1 : row.index(b"\n")])
-
-
 def unpack(rows: Sequence[bytes]) -> Blocks:
-    widths = widths_of(rows[0])
-    steps = np.frombuffer(b"".join(rows), dtype=np.int8).reshape(len(rows), -1)
-    parts = np.split(steps[:, -sum(widths.values()) :], np.cumsum([*widths.values()])[:-1], axis=1)
+    widths = json.loads(rows[0][1 : rows[0].index(b"\n")])
+    total = sum(widths.values())
+    steps = np.frombuffer(b"".join(row[-total:] for row in rows), dtype=np.int8).reshape(-1, total)
+    parts = np.split(steps, np.cumsum([*widths.values()])[:-1], axis=1)
     return {
         name: np.divide(part, _STEPS_PER_DEVIATION, dtype=np.float32)
         for name, part in zip(widths, parts, strict=True)

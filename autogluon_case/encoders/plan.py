@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from concurrent import futures
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,9 @@ import pandas as pd
 from autogluon_case.encoders.base import Cost, ModelEncoder, Run, Runtime
 from autogluon_case.encoders.ladder import Ladder, Rows
 from autogluon_case.engine.source import ModelSource, ModelUnavailableError
+from autogluon_case.text.cells import LONG_CELL_CHARS, column_texts
 from autogluon_case.text.frames import row_hashes, sample_rows, select
+from autogluon_case.text.grams import count_afresh
 
 _TIME_SHARE = 1 / 3  # Of a predictor's time_limit.
 _LAST_RESORT_SHARE = 0.55  # Rather than leave the model out, or throw its work away.
@@ -28,6 +30,7 @@ _DOWNLOAD_SECONDS = 60
 _LARGER_MODEL_HEADROOM = 8
 _SECONDS_TO_BAG = 120
 _TIMED_ROWS = 256
+_SOLVER_PASSES = 50  # Over the blocks: the fewest that give a sound probe.
 _MANY_ROWS = 1000
 _LONG_JOB_SECONDS = 30
 
@@ -115,6 +118,58 @@ def require_time(seconds: Callable[[Stopwatch], float], deadline: float, what: s
     """Refuse work that has no cheaper form, and would pass the deadline."""
     if deadline < np.inf and (needed := seconds(Stopwatch())) > deadline - time.monotonic():
         raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
+
+
+@dataclass(frozen=True)
+class ProbeSize:
+    """How much a probe reads: its rows, its kernels' landmarks, and each cell's characters."""
+
+    rows: int
+    landmarks: int
+    cell_chars: int = LONG_CELL_CHARS
+
+    FEWEST_LANDMARKS: ClassVar = 256
+    FEWEST_CHARS: ClassVar = 128
+    FEWEST_ROWS: ClassVar = 512
+
+    def __str__(self) -> str:
+        kernels = f"kernels on {self.landmarks:,} of them" if self.landmarks else "no kernel"
+        return f"{self.rows:,} rows with {kernels}, and {self.cell_chars:,} characters of a cell"
+
+
+def size_probe(
+    size: ProbeSize, texts: pd.DataFrame, width: int, n_outputs: int, deadline: float
+) -> ProbeSize:
+    """Halves the dearest part until the rest fits. The solver itself stops when it must."""
+    if deadline == np.inf:
+        return size
+    sample = sample_rows(texts, _TIMED_ROWS)
+    cells = [
+        t for _, c in sample.items() for t in column_texts(c, short=False, limit=size.cell_chars)
+    ]
+    lengths, trial = np.array([len(text) + 8 for text in cells]), [t[:200] for t in cells[:100]]
+    square, timer = np.ones((384, 384), dtype=np.float32), Stopwatch()
+    per_flop = timer("matmul", lambda: 2 * len(square @ square) ** 3, lambda: square @ square)
+    per_char = timer("n-grams", lambda: count_afresh(trial), lambda: None) if cells else 0.0
+    solving = _SOLVER_PASSES * max(n_outputs, 24)  # Narrow products are bound by memory.
+    while True:
+        chars = np.minimum(lengths, size.cell_chars).sum() / max(1, len(sample))
+        landmarks = min(size.rows, size.landmarks)
+        counting = size.rows * chars * per_char * (3 + solving / 1200)
+        kernels = size.rows * landmarks * (2 * width + 4 * landmarks + 6 * solving) * per_flop
+        linear = size.rows * width * (4 * solving + 2000) * per_flop
+        if counting + kernels + linear <= deadline - time.monotonic():
+            return size
+        longest = min(size.cell_chars, lengths.max(initial=0))
+        if longest > size.FEWEST_CHARS and counting > kernels:
+            size = replace(size, cell_chars=max(size.FEWEST_CHARS, int(longest) // 2))
+        elif landmarks:
+            fewer = landmarks // 2
+            size = replace(size, landmarks=fewer if fewer >= size.FEWEST_LANDMARKS else 0)
+        elif size.rows > size.FEWEST_ROWS:
+            size = replace(size, rows=max(size.FEWEST_ROWS, int(0.8 * size.rows)))
+        else:
+            return size
 
 
 def fetch(model: Model, revision: str | None, limits: Limits) -> ModelSource:

@@ -1,8 +1,6 @@
 """The scikit-learn transformer."""
 
 import logging
-import os
-from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -18,6 +16,7 @@ from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL, c
 from autogluon_case.engine import hardware
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
+from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.languages import is_foreign
 from autogluon_case.text.targets import Target
@@ -27,7 +26,7 @@ _RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", 
 logger = logging.getLogger("autogluon.case")
 
 
-class CASETransformer(TableTransformer):
+class CASETransformer(TableTransformer, EmbeddingParameters):
     """Embeds rows with a language model that has read labelled training rows, then applies PCA.
 
     No row, nor a duplicate of it, is embedded against its own label. Parameters that default to
@@ -83,49 +82,6 @@ class CASETransformer(TableTransformer):
     >>> CASETransformer(n_components=2).fit_transform(X, ["tree", "fish"] * 3).columns.tolist()
     ['case_0', 'case_1']
     """
-
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "auto",
-        *,
-        depth: int | str = "auto",
-        recipe: str = "auto",
-        n_components: int = 32,
-        device: str = "auto",
-        dtype: str = "auto",
-        random_state: Any = 0,
-        columns: str | Sequence[str] | None = None,
-        context_rows: int | None = None,
-        context_tokens: int | None = None,
-        cell_tokens: int | None = None,
-        readout: Sequence[tuple[float, str]] | None = None,
-        target_type: str = "auto",
-        revision: str | None = None,
-        time_limit: float | None = None,
-        cache_dir: str | os.PathLike[str] | None = None,
-        ray_workers: int | str | None = None,
-        num_cpus: int | None = None,
-        verbose: bool = True,
-    ) -> None:
-        self.model = model
-        self.depth = depth
-        self.recipe = recipe
-        self.n_components = n_components
-        self.device = device
-        self.dtype = dtype
-        self.random_state = random_state
-        self.columns = columns
-        self.context_rows = context_rows
-        self.context_tokens = context_tokens
-        self.cell_tokens = cell_tokens
-        self.readout = readout
-        self.target_type = target_type
-        self.revision = revision
-        self.time_limit = time_limit
-        self.cache_dir = cache_dir
-        self.ray_workers = ray_workers
-        self.num_cpus = num_cpus
-        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> "CASETransformer":
         """Choose the context from the rows that have a label, and fit the projection."""
@@ -266,11 +222,6 @@ class CASETransformer(TableTransformer):
         return Runtime(
             self.device, self.dtype, self.num_cpus, self.cache_dir, self.ray_workers, self.verbose
         )
-
-    def _threads(self) -> Any:
-        if self.num_cpus is not None:
-            check_count("num_cpus", self.num_cpus, 1)
-        return hardware.limit_threads(self.num_cpus)
 
     def _columns_read(self) -> list[str]:
         return self.columns_

@@ -116,7 +116,7 @@ class CASEFeatureGenerator(AppendingGenerator):
             # Without a column of its own, a nested generator would not be called again.
             components = 0 if task.has_probe and embedded else _TFIDF_COMPONENTS
         if components:
-            self.tfidf_ = ReducedTfidf(rows[self.text_columns_], components)
+            self.tfidf_ = ReducedTfidf(rows[self.text_columns_], components, self.text_chars_)
         report.readers |= {"n-grams": self.text_columns_, "as numbers": list(quantities)}
         report.feeds_probe = bool(embedded or self.text_columns_ or quantities)
         self.raw_columns_ = list(dict.fromkeys(c for read in report.readers.values() for c in read))
@@ -166,7 +166,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         out = pd.concat([X[[]], *frames], axis=1, copy=False)
         if embedded and self.carries_vectors_:
             out[side_columns.VECTORS] = pd.Series(embedded.packed, X.index, dtype=object)
-        if self.text_columns_:
+        if self.text_columns_ or self.quantities_:  # The probe runs where it finds this column.
             texts = side_columns.pack_texts(
                 X, self.text_columns_, short=False, limit=self.text_chars_
             )

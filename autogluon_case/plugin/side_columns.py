@@ -28,7 +28,7 @@ def pack_texts(
     frame: pd.DataFrame, columns: Sequence[str], *, short: bool, limit: int = MAX_CELL_CHARS
 ) -> list[str]:
     texts = (column_texts(frame[name], short=short, limit=limit) for name in columns)
-    rows = zip(*texts, strict=True)
+    rows = zip(*texts, strict=True) if columns else [()] * len(frame)
     return [json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False) for row in rows]
 
 

@@ -140,7 +140,7 @@ class TableProfile:
     def of_kinds(self, *kinds: Kind, among: Sequence[str] | None = None) -> list[str]:
         def could_be(column: pd.Series) -> bool:
             """A shortcut for wide numeric tables, which changes no answer."""
-            if {"number", "identifier"} & {*kinds} or not _is_typed(column):
+            if {"number", "identifier"} & {*kinds} or not is_typed(column):
                 return True
             if "digit code" not in kinds or column.dtype.kind in "bM":
                 return False
@@ -182,9 +182,9 @@ class TableProfile:
     def quantities(self, among: Sequence[str] | None = None) -> dict[str, Quantity]:
         """The columns of numbers that are typed as text."""
         names = self.frame.columns if among is None else among
-        untyped = (name for name in names if not _is_typed(self.frame[name]))
+        untyped = (name for name in names if not is_typed(self.frame[name]))
         return {name: found for name in untyped if (found := self[name].quantity)}
 
 
-def _is_typed(column: pd.Series) -> bool:
+def is_typed(column: pd.Series) -> bool:
     return column.dtype.kind in "iufbM"

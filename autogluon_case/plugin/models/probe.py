@@ -1,5 +1,6 @@
-"""CASE-PROBE: a regularised linear head on the full-width embedding."""
+"""CASE-PROBE: the probe as an AutoGluon model."""
 
+import logging
 import time
 from typing import Any
 
@@ -7,30 +8,29 @@ import numpy as np
 import pandas as pd
 from autogluon.common.features.types import (
     S_BOOL,
+    S_STACK,
     S_TEXT_EMBEDDING_DR,
     S_TEXT_NGRAM,
     S_TEXT_SPECIAL,
 )
-from scipy.special import ndtri
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, SplineTransformer
 
-from autogluon_case.encoders.ngrams import count_ngrams
+from autogluon_case.encoders.ngrams import grams_per_row
 from autogluon_case.engine.hardware import limit_threads
-from autogluon_case.heads.block_ridge import EXACT_ROWS, Block, BlockRidge
+from autogluon_case.heads.outputs import Classes, Numbers, Quantiles
+from autogluon_case.heads.probe import Probe, Rows, peak_bytes
 from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.models.base import SideColumnModel
+from autogluon_case.text.frames import sample_rows
 
-MAX_ROWS = 50_000
-_HASHED_NGRAMS = 2**15
+_TIME_SHARE = 0.7  # AutoGluon also needs its validation predictions, and other models their turn.
+_SAMPLE_ROWS = 200
+
+logger = logging.getLogger("autogluon.case")
 
 
 class CASEProbeModel(SideColumnModel):
-    """Beside the embedding it sees n-grams, categories and numbers, each with its own penalty.
+    """It is a model, not a feature: a label-fitted column would inflate validation scores.
 
-    It is a model, not a feature: a label-fitted column would inflate validation scores.
     Hyperparameters ``embedding``, ``ngrams`` and ``table`` switch those inputs off.
     """
 
@@ -39,15 +39,27 @@ class CASEProbeModel(SideColumnModel):
     ag_priority = 120  # Quick and usually the best, so a time limit must not cut it.
     reads = (side_columns.VECTORS, side_columns.TEXTS)
     needs = "CASE columns, and CASEFeatureGenerator was not used or was skipped"
+    _supported_problem_types = ["binary", "multiclass", "regression", "quantile"]
     _default_auxiliary_params_extra = {"ignored_type_group_special": [S_TEXT_NGRAM]}
+
+    @classmethod
+    def _get_default_ag_args(cls) -> dict[str, Any]:
+        return {**super()._get_default_ag_args(), "valid_stacker": True}
 
     def _set_default_params(self) -> None:
         for name in ("embedding", "ngrams", "table"):
             self._set_default_param_value(name, True)
 
     def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:
-        row = sum(len(X[name].iloc[0]) for name in self.reads if name in X)
-        return 8 * row * min(len(X), MAX_ROWS) + 400 * min(len(X), EXACT_ROWS) ** 2
+        self._choose_columns(X)
+        rows = self._preprocess(sample_rows(X, _SAMPLE_ROWS))
+        width = sum(block.shape[1] for block in rows.embedding.values()) + len(self.stacked)
+        numbers = len(self.numbers) + int(X[self.numbers].isna().any().sum())
+        grams = [int(len(X) * grams_per_row(column)) for _, column in rows.texts.items()]
+        texts = 3 * len(X) * int(rows.texts.memory_usage(deep=True).sum()) // len(rows.texts)
+        categories = 100 * len(X) * len(self.categories)
+        n_outputs = self._new_output().n_outputs
+        return peak_bytes(len(X), width, numbers, grams, n_outputs) + texts + categories
 
     def _fit(
         self,
@@ -58,56 +70,43 @@ class CASEProbeModel(SideColumnModel):
         num_cpus: int | None = None,
         **kwargs: Any,
     ) -> None:
-        deadline = time.monotonic() + (np.inf if time_limit is None else 0.7 * time_limit)
+        deadline = time.monotonic() + (np.inf if time_limit is None else _TIME_SHARE * time_limit)
+        weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        self._choose_columns(X)
         seed = self.params["random_state"] or 0
-        rows = np.sort(np.random.default_rng(seed).permutation(len(X))[:MAX_ROWS])
-        weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)[rows]
-        blocks = self.preprocess(X.iloc[rows], is_train=True)
-        n_classes = None if self.problem_type == "regression" else self.num_classes
+        probe = Probe(self._new_output(), self.categories, self.numbers, seed)
         with limit_threads(num_cpus):
-            self.model = BlockRidge(n_classes, seed).fit(
-                blocks, y.to_numpy()[rows], weight, deadline
-            )
+            self.model = probe.fit(self.preprocess(X), y.to_numpy(), weight, deadline)
+        if probe.was_cut:
+            logger.info(f"\tTo keep its time limit, the probe reads {probe.size}.")
 
-    def _preprocess(self, X: pd.DataFrame, is_train: bool = False, **kwargs: Any) -> list[Block]:
-        if is_train:
-            self._encoders: dict[str, Any] = {}
+    def _new_output(self) -> Numbers | Classes:
+        if self.problem_type == "quantile":
+            return Quantiles(self.quantile_levels)
+        return Numbers() if self.problem_type == "regression" else Classes(self.num_classes)
 
-        def encode(name: str, encoder: Any, values: Any) -> Block:
-            if is_train:
-                self._encoders[name] = encoder.fit(values)
-            return self._encoders[name].transform(values).astype(np.float32)
-
-        def features(**kinds: Any) -> list[str]:
-            return self.feature_metadata.get_features(**kinds)
-
-        blocks = []
-        if self.params["embedding"] and side_columns.VECTORS in X:
-            blocks += side_columns.unpack_vectors(X[side_columns.VECTORS]).values()
-        elif self.params["embedding"] and (
-            reduced := features(required_special_types=[S_TEXT_EMBEDDING_DR])
-        ):
-            blocks.append(X[reduced].to_numpy(np.float32))
-        if self.params["ngrams"] and side_columns.TEXTS in X:
-            for name, texts in side_columns.unpack_texts(X[side_columns.TEXTS]).items():
-                counts = count_ngrams(_HASHED_NGRAMS).transform(texts)
-                blocks.append(encode(f"ngrams {name}", TfidfTransformer(sublinear_tf=True), counts))
-        if not self.params["table"]:
-            return blocks
+    def _choose_columns(self, X: pd.DataFrame) -> None:
+        features, table = self.feature_metadata.get_features, self.params["table"]
         flags = features(required_special_types=[S_BOOL])
-        if categories := list(
-            dict.fromkeys(features(valid_raw_types=["category", "bool"]) + flags)
-        ):
-            one_hot = OneHotEncoder(handle_unknown="ignore")
-            blocks.append(encode("categories", one_hot, X[categories].astype(str).to_numpy()))
-        derived = [S_BOOL, S_TEXT_EMBEDDING_DR, S_TEXT_SPECIAL]
-        if numbers := features(valid_raw_types=["int", "float"], invalid_special_types=derived):
-            values = X[numbers].to_numpy(float, na_value=np.nan)
-            ranking = make_pipeline(
-                SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),
-                QuantileTransformer(n_quantiles=min(100, len(X)), random_state=0),
-            )
-            ranks = encode("ranks", ranking, np.where(np.isfinite(values), values, np.nan))
-            splines = SplineTransformer(degree=2, knots=np.linspace(np.zeros(ranks.shape[1]), 1, 5))
-            blocks += [ndtri(ranks.clip(0.002, 0.998)), encode("splines", splines, ranks)]
-        return blocks
+        categories = list(dict.fromkeys(features(valid_raw_types=["category", "bool"]) + flags))
+        derived = [S_BOOL, S_STACK, S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM, S_TEXT_SPECIAL]
+        numbers = features(valid_raw_types=["int", "float"], invalid_special_types=derived)
+        self.categories, self.numbers = (categories, numbers) if table else ([], [])
+        self.stacked = features(required_special_types=[S_STACK])
+        lacks_vectors = self.params["embedding"] and side_columns.VECTORS not in X
+        self.reduced = features(required_special_types=[S_TEXT_EMBEDDING_DR]) * lacks_vectors
+
+    def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Rows:
+        embedding, texts = {}, X[[]]
+        if self.reduced:
+            embedding = {"reduced": X[self.reduced].to_numpy(np.float32)}
+        elif self.params["embedding"] and side_columns.VECTORS in X:
+            embedding = side_columns.unpack_vectors(X[side_columns.VECTORS])
+        if self.params["ngrams"] and side_columns.TEXTS in X:
+            texts = side_columns.unpack_texts(X[side_columns.TEXTS])
+        stacked = X[self.stacked].to_numpy(np.float32) if self.stacked else None
+        return Rows(embedding, texts, X[self.categories + self.numbers], stacked)
+
+    def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
+        predictions = self.model.predict(self.preprocess(X, **kwargs))
+        return predictions[:, 1] if self.problem_type == "binary" else predictions

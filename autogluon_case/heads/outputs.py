@@ -1,0 +1,136 @@
+"""Labels to the solver's targets, and its scores back to predictions.
+
+Each output is calibrated on scores of rows that the solver did not see.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+_FAR = 8  # Times as far from the median as the tail's other values: an error, not a tail.
+_ROWS_PER_BIN = 200
+_MOST_BINS = 10
+_SLOPE_PULL, _BIAS_PULL = 0.3, 2.0
+
+
+class Numbers:
+    n_outputs = 1
+    least_noise = 0.005
+    needs_calibration = False
+
+    def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        y = np.clip(y.astype(float), *_plausible_range(y.astype(float)))
+        self.centre = float(np.average(y, weights=weight))
+        self.spread = float(np.sqrt(np.average((y - self.centre) ** 2, weights=weight))) or 1.0
+        return ((y - self.centre) / self.spread).astype(np.float32)[:, None]
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y))
+
+    def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+        pass
+
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 0] * self.spread + self.centre
+
+
+class Quantiles(Numbers):
+    """The mean, plus the quantiles of the errors made on rows with a like prediction."""
+
+    needs_calibration = True
+
+    def __init__(self, levels: Sequence[float]) -> None:
+        self.levels = np.asarray(levels)
+
+    def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+        means = super().predictions(scores)
+        bins = np.array_split(np.argsort(means), np.clip(len(y) // _ROWS_PER_BIN, 1, _MOST_BINS))
+        self.knots = [means[rows].mean() for rows in bins]
+        errors = [_quantiles(y[rows] - means[rows], self.levels, weight[rows]) for rows in bins]
+        self.errors = np.transpose(errors)
+
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
+        means = super().predictions(scores)
+        return np.transpose([means + np.interp(means, self.knots, row) for row in self.errors])
+
+
+class Classes:
+    """A softmax of ``slopes @ readings + bias``: see ``_readings``. Classes count from 0."""
+
+    needs_calibration = True
+    # Labels of 0 and 1 are no bell curve. Where one column nearly decides them, the likelihood
+    # would have the noise vanish, and every other block with it.
+    least_noise = 0.15
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+        self.n_outputs = 1 if n_classes == 2 else n_classes  # Two classes' scores are opposites.
+
+    def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        counts = np.bincount(y, weight, self.n_classes)
+        self.prior = (counts + 0.5) / (counts + 0.5).sum()
+        centre = counts / counts.sum()
+        self.spread = float(np.sqrt((centre * (1 - centre)).mean())) or 1.0
+        targets = np.tile((-centre / self.spread).astype(np.float32), (len(y), 1))
+        targets[np.arange(len(y)), y] += 1 / self.spread
+        return targets[:, -self.n_outputs :]
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+        readings, rows = self._readings(scores), np.arange(len(y))
+        sizes = readings.std(axis=1).mean(axis=1) + 1e-6
+        readings /= sizes[:, None, None]
+        count, start = len(readings), np.log(self.prior)
+
+        def loss(params: np.ndarray) -> tuple[float, np.ndarray]:
+            slopes, shift = params[:count], params[count:]
+            log_p = log_softmax(np.tensordot(slopes, readings, 1) + start + shift, axis=1)
+            error = np.exp(log_p)
+            error[rows, y] -= 1
+            error *= weight[:, None]
+            gradient = np.append(np.tensordot(readings, error, 2), error.sum(axis=0))
+            value = -weight @ log_p[rows, y] + pull @ params**2 / 2
+            return value / len(y), (gradient + pull * params) / len(y)
+
+        # A light pull to the class frequencies keeps all finite where classes are rare or parted.
+        pull = np.append(np.full(count, _SLOPE_PULL), np.full(self.n_classes, _BIAS_PULL))
+        bounds = [(1e-2, None)] + [(0, None)] * (count - 1) + [(None, None)] * self.n_classes
+        first = np.append(np.full(count, 0.3), np.zeros(self.n_classes))
+        best = minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": 60}).x
+        self.slopes, self.bias = best[:count] / sizes, start + best[count:]
+
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(np.tensordot(self.slopes, self._readings(scores), 1) + self.bias, axis=1)
+
+    def _readings(self, scores: np.ndarray) -> np.ndarray:
+        """A score estimates how far a class's probability is from its frequency.
+
+        It is read as it is, and as the logarithm of that probability, softly kept above 0. The
+        second tells among rare classes, where a small gap in score is a large one in odds.
+        """
+        if scores.shape[1] < self.n_classes:
+            scores = np.hstack([-scores, scores])
+        softness = np.sqrt(self.prior)
+        estimates = np.maximum((self.prior + self.spread * scores) / softness, -30)
+        probabilities = np.logaddexp(0, estimates)
+        return np.stack([scores, np.log(probabilities / np.logaddexp(0, self.prior / softness))])
+
+
+def _plausible_range(values: np.ndarray) -> tuple[float, float]:
+    """Wide enough for a heavy tail, whose largest values have others near them."""
+    median, distinct = np.median(values), np.unique(values)
+    rank = max(3, len(values) // 500)
+    if len(distinct) < 4 * rank:
+        return -np.inf, np.inf
+    reach = _FAR * max(distinct[-rank - 1] - median, median - distinct[rank])
+    return median - reach, median + reach
+
+
+def _quantiles(values: np.ndarray, levels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    order = np.argsort(values)
+    below = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+    return np.interp(levels, below, values[order])

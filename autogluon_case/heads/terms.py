@@ -1,0 +1,104 @@
+"""The terms that a probe adds up. Each makes a matrix for the solver, and keeps what it learnt."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from autogluon_case.encoders.base import Block, Blocks
+from autogluon_case.heads.ridge import inverse_root
+
+_ROWS_AT_ONCE = 2048
+
+
+class Linear:
+    """Of one block. With many classes, its sparse rows are smaller than its coefficients."""
+
+    def __init__(self, name: str, prior: float = 1.0) -> None:
+        self.name, self.prior = name, prior
+        self.stored: tuple[Block | None, np.ndarray]
+
+    def matrix(self, blocks: Blocks) -> Block:
+        return blocks[self.name]
+
+    def keep(self, matrix: Block, duals: np.ndarray) -> None:
+        as_coefficients = matrix.shape[1] * duals.shape[1]
+        if sparse.issparse(matrix) and 2 * (2 * matrix.nnz + duals.size) < as_coefficients:
+            self.stored = matrix, duals
+        else:
+            self.stored = None, matrix.T @ duals
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        rows, values = self.stored
+        return values if rows is None else rows.T @ values
+
+    def scores(self, blocks: Blocks) -> np.ndarray:
+        return blocks[self.name] @ self.coefficients
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self.name, "stored": self.stored}
+
+
+class Kernel:
+    """An RBF kernel on some blocks side by side, through its values at ``landmarks`` rows.
+
+    That is exact while every row is a landmark, and Nyström's approximation after that. With
+    ``by_angle``, rows are first scaled to one length.
+    """
+
+    prior = 1.0
+
+    def __init__(
+        self, names: Sequence[str], landmarks: np.ndarray, sharpness: float, by_angle: bool
+    ) -> None:
+        self.names, self._rows = list(names), landmarks
+        self.sharpness, self.by_angle = sharpness, by_angle
+
+    def matrix(self, blocks: Blocks) -> np.ndarray:
+        chosen = [blocks[name][self._rows] for name in self.names]
+        self.landmarks = [b if sparse.issparse(b) else b.astype(np.float16) for b in chosen]
+        self.unit = 1.0
+        distances = self._distances(self._points(), self._points())
+        self.unit = float(distances.mean()) or 1.0
+        self._root = inverse_root(np.exp(-self.sharpness / self.unit * distances))
+        return self._times(blocks, self._root)
+
+    def keep(self, matrix: np.ndarray, duals: np.ndarray) -> None:
+        self.coefficients = self._root @ (matrix.T @ duals)
+        del self._root, self._rows
+
+    def scores(self, blocks: Blocks) -> np.ndarray:
+        return self._times(blocks, self.coefficients)
+
+    def _points(self) -> list[Block]:
+        return [block.astype(np.float32) for block in self.landmarks]
+
+    def _times(self, blocks: Blocks, right: np.ndarray) -> np.ndarray:
+        """The kernel between the rows and the landmarks, times ``right``."""
+        n_rows, points = blocks[self.names[0]].shape[0], self._points()
+        product = np.empty((n_rows, right.shape[1]), dtype=np.float32)
+        for start in range(0, n_rows, _ROWS_AT_ONCE):
+            rows = [blocks[name][start : start + _ROWS_AT_ONCE] for name in self.names]
+            kernel = self._distances(rows, points)
+            kernel *= -self.sharpness / self.unit
+            product[start : start + _ROWS_AT_ONCE] = np.exp(kernel, out=kernel) @ right
+        return product
+
+    def _distances(self, rows: list[Block], points: list[Block]) -> np.ndarray:
+        """Squared."""
+        dots = np.zeros((rows[0].shape[0], points[0].shape[0]), dtype=np.float32)
+        for one, other in zip(rows, points, strict=True):
+            dots += safe_sparse_dot(one, other.T, dense_output=True)
+        left, right = (sum(row_norms(b, squared=True) for b in side) for side in (rows, points))
+        if self.by_angle:
+            dots /= np.sqrt(left + 1e-9)[:, None]
+            dots /= np.sqrt(right + 1e-9)
+            left, right = left / (left + 1e-9), right / (right + 1e-9)
+        dots *= -2
+        dots += left[:, None]
+        dots += right
+        return np.maximum(dots, 0, out=dots)
