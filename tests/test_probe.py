@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from autogluon_case.encoders import packing
 from autogluon_case.heads.block_head import BlockHead
-from autogluon_case.heads.outputs import Classes, Numbers, Quantiles
+from autogluon_case.heads.outputs import Classes, Numbers, Quantiles, for_classes
 from autogluon_case.heads.probe import Probe, Rows
 from autogluon_case.heads.ridge import BlockRidge
 from autogluon_case.heads.terms import Linear
@@ -64,7 +64,7 @@ def split_fit(output, data, y, n, categories=(), numbers=(), **options):
 def test_the_solver_agrees_with_the_direct_solution():
     blocks, scores, rng = blocks_and_scores(400, 3)
     weight, targets = rng.uniform(0.5, 2, 400), scores.astype(np.float32)
-    ridge = BlockRidge(list(blocks.values()), [1, 1, 1], weight, seed=0)
+    ridge = BlockRidge(list(blocks.values()), np.array([0.2, 0.2, 0.1]), 0.5, seed=0)
     weight = weight * (np.arange(400) >= 100)
     duals = ridge.solve(targets, weight, np.inf, effort=(1e-5, 100))
     dense = [block.toarray() if sparse.issparse(block) else block for block in blocks.values()]
@@ -146,15 +146,14 @@ def test_many_classes_have_no_cliff_and_are_calibrated():
 
 def test_rare_positives_are_as_well_judged_as_by_a_tuned_logistic_regression():
     losses = []
-    for seed in range(4):
+    for seed, (width, slope, offset) in enumerate([(20, 2, 7.5), (20, 1, 5.5), (200, 2, 7.5)] * 3):
         rng = np.random.default_rng(seed)
-        points = rng.normal(size=(9100, 20))
-        y = (rng.random(9100) < expit(2 * points[:, :2].sum(axis=1) - 7.5)).astype(int)
-        peer = LogisticRegressionCV(
-            cv=3, scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False
-        ).fit(points[:1100], y[:1100])
-        found = [split_fit(Classes(2), as_rows(points), y, 1100), peer.predict_proba(points[1100:])]
-        losses.append([log_loss(y[1100:], each) for each in found])
+        points = rng.normal(size=(9100, width))
+        y = (rng.random(9100) < expit(slope * points[:, :2].sum(axis=1) - offset)).astype(int)
+        options = {"scoring": "neg_log_loss", "l1_ratios": (0,), "use_legacy_attributes": False}
+        peer = LogisticRegressionCV(cv=3, **options).fit(points[:1100], y[:1100])
+        ours = split_fit(for_classes(y[:1100], 2), as_rows(points), y, 1100)
+        losses.append([log_loss(y[1100:], p) for p in (ours, peer.predict_proba(points[1100:]))])
     ours, theirs = np.mean(losses, axis=0)
     assert ours <= theirs
 
@@ -205,7 +204,7 @@ def test_random_labels_score_at_chance_in_every_block(n):
     data = as_rows(rng.normal(size=(n + 2000, 30)), tiny.made_up(n + 2000, 3), table)
     found = split_fit(Classes(2), data, y, n, ["a"], ["b"])
     assert abs(roc_auc_score(y[n:], found[:, 1]) - 0.5) < 0.04
-    assert log_loss(y[n:], found) < np.log(2) + 0.02
+    assert log_loss(y[n:], found) < np.log(2) + 10 / n
 
 
 def test_the_saved_size_follows_what_was_seen():

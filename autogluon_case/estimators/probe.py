@@ -15,7 +15,7 @@ from autogluon_case.encoders.typed import TypedColumns
 from autogluon_case.estimators.base import draw_seed, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.estimators.transformer import CASETransformer
-from autogluon_case.heads.outputs import Classes, Numbers
+from autogluon_case.heads.outputs import Classes, Numbers, Output, for_classes
 from autogluon_case.heads.probe import Probe, Rows
 from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.frames import chunks, to_pandas
@@ -42,7 +42,7 @@ class _ProbeEstimator(EmbeddingParameters):
         labels: pd.Series,
         targets: np.ndarray,
         sample_weight: Any,
-        output: Numbers | Classes,
+        output: Output,
     ) -> None:
         weight = _check_sample_weight(sample_weight, targets, ensure_non_negative=True)
         if not weight.any():
@@ -108,7 +108,7 @@ class CASEProbeClassifier(ClassifierMixin, _ProbeEstimator):
         codes, classes = pd.factorize(labels, sort=True)
         if len(classes) < 2:
             raise ValueError(f"y has one class, {classes[0]!r}, and at least two are needed.")
-        self._fit(X, frame, labels, codes, sample_weight, Classes(len(classes)))
+        self._fit(X, frame, labels, codes, sample_weight, for_classes(codes, len(classes)))
         self.classes_ = classes.to_numpy()
         return self
 

@@ -5,10 +5,12 @@ import time
 import numpy as np
 
 from autogluon_case.encoders.base import Blocks
-from autogluon_case.heads.outputs import Classes, Numbers
+from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.ridge import BlockRidge, mean_of
 from autogluon_case.heads.terms import Kernel, Linear
 
+_SHARE_STEPS = 8
+_CELLS_TO_CHOOSE_ON = 1 << 16  # Of the targets; past that, a few mixtures of them stand in.
 _FOLDS = 5
 _ENOUGH_ROWS = 3000  # To calibrate on,
 _ENOUGH_OF_A_CLASS = 200  # if the second commonest class has so many among them.
@@ -16,7 +18,7 @@ MOST_CALIBRATED_CELLS = 1 << 21  # Rows times classes.
 
 
 class BlockHead:
-    def __init__(self, output: Numbers | Classes, seed: int = 0) -> None:
+    def __init__(self, output: Output, seed: int = 0) -> None:
         self.output, self.seed = output, seed
 
     def fit(
@@ -27,48 +29,79 @@ class BlockHead:
         weight: np.ndarray,
         deadline: float = np.inf,
     ) -> "BlockHead":
-        weight = weight / weight.mean()
-        targets = self.output.targets(y, weight)
-        self.terms = terms
-        matrices = [term.matrix(blocks) for term in self.terms]
-        ridge = BlockRidge(matrices, [term.prior for term in self.terms], weight, self.seed)
-        ridge.choose_shares(targets, self.output.least_noise, _part_of(deadline, 0.4))
-        duals = ridge.solve(targets, weight, _part_of(deadline, 0.5))
-        for term, matrix, variance in zip(self.terms, matrices, ridge.variances, strict=True):
+        output, weight = self.output, weight / weight.mean()
+        matrices = [term.matrix(blocks) for term in terms]
+        priors = np.array([term.prior for term in terms])
+        ridge = BlockRidge(matrices, output.signal * priors / priors.sum(), output.noise, self.seed)
+        targets, precision = self._choose_shares(ridge, y, weight, _part_of(deadline, 0.5))
+        duals = ridge.solve(targets, precision, _part_of(deadline, 0.5))
+        for term, matrix, variance in zip(terms, matrices, ridge.variances, strict=True):
             term.keep(matrix, float(variance) * duals)
-        self.intercept, self.shares = mean_of(targets - ridge.fitted(duals), weight), ridge.shares
-        if self.output.needs_calibration:
-            rows, scores = self._unseen_scores(ridge, targets, y, deadline)
-            self.output.calibrate(scores, y[rows], weight[rows])
+        self.terms, self.shares = terms, ridge.shares
+        self.intercept = mean_of(targets - ridge.scores(duals), precision)
+        if output.needs_calibration:
+            rows, scores = self._unseen_scores(ridge, targets, precision, y, deadline)
+            output.calibrate(scores, y[rows], weight[rows])
         return self
 
     def predict(self, blocks: Blocks) -> np.ndarray:
         scores = sum(term.scores(blocks) for term in self.terms) + self.intercept
         return self.output.predictions(scores.astype(float))
 
+    def _choose_shares(
+        self, ridge: BlockRidge, y: np.ndarray, weight: np.ndarray, deadline: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the targets and their precision, which an output may revise as the fit moves."""
+        output = self.output
+        targets, precision = output.targets(y, weight), weight
+        if output.revises:
+            targets, precision = output.revised(y, weight, None)
+        few = _mixtures(targets, self.seed)
+        for step in range(_SHARE_STEPS):
+            if time.monotonic() > deadline:
+                break
+            if step == 3:  # By now the shares have moved the most.
+                ridge.sketch()
+            fitted = ridge.update_shares(few, precision, output.noise_range, deadline)
+            if output.revises:
+                targets, precision = output.revised(y, weight, fitted)
+                few = targets
+        return targets, precision
+
     def _unseen_scores(
-        self, ridge: BlockRidge, targets: np.ndarray, y: np.ndarray, deadline: float
+        self,
+        ridge: BlockRidge,
+        targets: np.ndarray,
+        precision: np.ndarray,
+        y: np.ndarray,
+        deadline: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and their scores when their fold is left out. Each fold has its part of a class."""
-        shuffled = np.random.default_rng(self.seed).permutation(len(y))
-        strata = self.output.strata(y)
+        shuffled, strata = (
+            np.random.default_rng(self.seed).permutation(len(y)),
+            self.output.strata(y),
+        )
         order = shuffled[np.argsort(strata[shuffled], kind="stable")]
         rows, scores = order[:0], targets[:0]
         for fold in range(min(_FOLDS, len(order))):
-            held, weight, start = order[fold::_FOLDS], ridge.weight.copy(), time.monotonic()
+            held, weight, start = order[fold::_FOLDS], precision.copy(), time.monotonic()
             weight[held] = 0 if len(held) < len(order) else 1  # One row cannot be spared.
-            found = ridge.fitted(ridge.solve(targets, weight, deadline))
-            found = found[held] + mean_of(targets - found, weight)
-            rows, scores = np.append(rows, held), np.vstack([scores, found])
+            found = ridge.fitted(ridge.solve(targets, weight, deadline), targets, weight)
+            rows, scores = np.append(rows, held), np.vstack([scores, found[held]])
             counts = np.sort(np.unique(strata[rows], return_counts=True)[1])
             enough = len(rows) >= _ENOUGH_ROWS and counts[-2:].min() >= _ENOUGH_OF_A_CLASS
-            if (
-                enough
-                or scores.size >= MOST_CALIBRATED_CELLS
-                or 2 * time.monotonic() - start > deadline
-            ):
+            no_time = 2 * time.monotonic() - start > deadline
+            if enough or no_time or scores.size >= MOST_CALIBRATED_CELLS:
                 break
         return rows, scores.astype(float)
+
+
+def _mixtures(targets: np.ndarray, seed: int) -> np.ndarray:
+    most = int(np.clip(_CELLS_TO_CHOOSE_ON // len(targets), 5, 32))
+    if targets.shape[1] <= most:
+        return targets
+    mixed = targets @ np.random.default_rng(seed).standard_normal((targets.shape[1], most), "f4")
+    return mixed * (targets.std() / (mixed.std() + 1e-12))
 
 
 def _part_of(deadline: float, share: float) -> float:

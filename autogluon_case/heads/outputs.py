@@ -3,34 +3,52 @@
 Each output is calibrated on scores of rows that the solver did not see.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 
 _FAR = 8  # Times as far from the median as the tail's other values: an error, not a tail.
 _ROWS_PER_BIN = 200
 _MOST_BINS = 10
+_RARE = 0.05
 _SLOPE_PULL, _BIAS_PULL = 0.3, 2.0
 
 
-class Numbers:
-    n_outputs = 1
-    least_noise = 0.005
-    needs_calibration = False
+class Output(ABC):
+    """The solver starts from ``signal`` and ``noise`` as the variances of what it is to explain."""
 
+    n_outputs = 1
+    signal, noise, noise_range = 0.5, 0.5, (0.005, np.inf)
+    revises = needs_calibration = False
+
+    @abstractmethod
+    def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def predictions(self, scores: np.ndarray) -> np.ndarray: ...
+
+    def revised(
+        self, y: np.ndarray, weight: np.ndarray, fitted: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """New targets and their precision, for an output that ``revises``."""
+        raise NotImplementedError
+
+    def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y))
+
+
+class Numbers(Output):
     def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         y = np.clip(y.astype(float), *_plausible_range(y.astype(float)))
         self.centre = float(np.average(y, weights=weight))
         self.spread = float(np.sqrt(np.average((y - self.centre) ** 2, weights=weight))) or 1.0
         return ((y - self.centre) / self.spread).astype(np.float32)[:, None]
-
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        return np.zeros(len(y))
-
-    def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        pass
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 0] * self.spread + self.centre
@@ -56,13 +74,13 @@ class Quantiles(Numbers):
         return np.transpose([means + np.interp(means, self.knots, row) for row in self.errors])
 
 
-class Classes:
+class Classes(Output):
     """A softmax of ``slopes @ readings + bias``: see ``_readings``. Classes count from 0."""
 
     needs_calibration = True
     # Labels of 0 and 1 are no bell curve. Where one column nearly decides them, the likelihood
     # would have the noise vanish, and every other block with it.
-    least_noise = 0.15
+    noise_range = (0.15, np.inf)
 
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
@@ -118,6 +136,35 @@ class Classes:
         estimates = np.maximum((self.prior + self.spread * scores) / softness, -30)
         probabilities = np.logaddexp(0, estimates)
         return np.stack([scores, np.log(probabilities / np.logaddexp(0, self.prior / softness))])
+
+
+class RareClass(Classes):
+    """Logistic regression, by Newton's steps: each is a ridge fit to revised targets."""
+
+    signal, noise, noise_range = 10.0, 1.0, (1.0, 1.0)
+    revises = True
+
+    def __init__(self) -> None:
+        super().__init__(2)
+
+    def revised(
+        self, y: np.ndarray, weight: np.ndarray, fitted: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        log_odds = np.full(len(y), logit(self.prior[1])) if fitted is None else fitted[:, 0]
+        chance = expit(log_odds.astype(float))
+        # A floor shortens the step on rows that seem certain, and leaves the end point as it is.
+        precision = np.maximum(chance * (1 - chance), np.abs(y - chance) / 4 + 1e-4)
+        return (log_odds + (y - chance) / precision).astype(np.float32)[:, None], weight * precision
+
+    def _readings(self, scores: np.ndarray) -> np.ndarray:
+        centred = scores - logit(self.prior[1])
+        return np.hstack([-centred, centred])[None] / 2
+
+
+def for_classes(y: np.ndarray, n_classes: int) -> Classes:
+    """Least squares suits balanced classes best, but wastes the few rows of a rare one."""
+    is_rare = n_classes == 2 and min(y.mean(), 1 - y.mean()) < _RARE
+    return RareClass() if is_rare else Classes(n_classes)
 
 
 def _plausible_range(values: np.ndarray) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from autogluon_case.encoders.ngrams import MAX_FEATURES, NgramEncoder
 from autogluon_case.encoders.plan import ProbeSize, size_probe
 from autogluon_case.encoders.table import SPLINES, TableEncoder
 from autogluon_case.heads.block_head import MOST_CALIBRATED_CELLS, BlockHead
-from autogluon_case.heads.outputs import Classes, Numbers
+from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.ridge import SKETCH_ROWS
 from autogluon_case.heads.terms import Kernel, Linear
 
@@ -44,7 +44,7 @@ class Probe:
 
     def __init__(
         self,
-        output: Numbers | Classes,
+        output: Output,
         categories: Sequence[str],
         numbers: Sequence[str],
         seed: int = 0,
@@ -100,7 +100,7 @@ def peak_bytes(
     features = [min(count, 30 * count**0.6, 2 * _max_features(n_outputs)) for count in grams]
     coefficients = 4 * n_outputs * (dense + 2 * landmarks + sum(features))
     remembered = min(4 * sum(grams) + 800 * n_rows * len(grams), 1 << 27)
-    counting = 16 * max(grams, default=0) + (70e6 if grams else 0)
+    counting = 16 * max(grams, default=0) + (36e6 + min(60 * sum(grams), 35e6) if grams else 0)
     splining = 60 * n_numbers * min(n_rows, 10_000)
     kernels = 28 * landmarks**2 + 14 * landmarks * (embedding + n_numbers)
     solving = 4 * n_rows * (5 * min(n_rows, SKETCH_ROWS) + 14 * max(n_outputs, 12)) + coefficients

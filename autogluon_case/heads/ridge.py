@@ -1,9 +1,9 @@
 """Ridge regression with one penalty for each block. docs/probe.md states the method.
 
 The targets are taken to be a sum of random linear functions, one of each block, plus noise. A
-block's *share* is the variance of its function; the inverse of its penalty. In the space of rows,
-the targets then have the covariance ``noise * I + sum(share * block @ block.T)``. Solving with
-that matrix gives each row's *dual* weight, and the coefficients follow from those.
+block's *share* is the variance of its function: the inverse of its penalty. In the space of rows,
+the targets then have the covariance ``noise / weight + sum(share * block @ block.T)``. Solving
+with that matrix gives each row's *dual*, and the coefficients follow from the duals.
 """
 
 import time
@@ -19,10 +19,8 @@ from autogluon_case.encoders.base import Block
 
 SKETCH_ROWS = 256
 _MOST_SKETCH_CELLS = 1 << 26
-_SHARE_STEPS = 8
-_PRIOR_STRENGTH = 1.5  # In degrees of freedom: how firmly the shares are held to their priors.
+_PRIOR_STRENGTH = 1.5  # In degrees of freedom: how firmly the shares are held to their start.
 _LEAST_SHARE = 1e-3
-_CELLS_TO_CHOOSE_ON = 1 << 16  # Of the targets; past that, a few mixtures of them stand in.
 _ROUGH, _FINE = (3e-2, 15), (1e-2, 60)  # A solve's tolerance, and its most steps.
 
 
@@ -31,52 +29,54 @@ class _OutOfTime(Exception):
 
 
 class BlockRidge:
-    """Holds the training blocks, so it lives only as long as a fit.
-
-    Shares start in proportion to ``priors``.
-    """
+    """Holds the training blocks, so it lives only as long as a fit."""
 
     def __init__(
-        self, blocks: Sequence[Block], priors: Sequence[float], weight: np.ndarray, seed: int
+        self, blocks: Sequence[Block], shares: np.ndarray, noise: float, seed: int
     ) -> None:
-        self.blocks, self.weight = list(blocks), weight
-        self._rng = np.random.default_rng(seed)
+        self.blocks, self.shares, self.noise = list(blocks), shares, noise
+        self._start, self._rng = np.append(shares, noise), np.random.default_rng(seed)
         # At these scales each block's function has a variance of 1.
         self._scales = np.array([1 / _variance(block) for block in blocks])
-        self.shares, self.noise = 0.5 * np.divide(priors, sum(priors)), 0.5
-        self._sketch = self._new_sketch()
+        self._n_rows = blocks[0].shape[0]
+        count = int(np.clip(16_384 // self._n_rows, 3, 32))
+        self._functions = [block @ self._normal(block.shape[1], count) for block in blocks]
+        self._errors = self._normal(self._n_rows, count)
+        self._last_duals: np.ndarray | None = None
+        self.sketch()
 
-    def choose_shares(self, targets: np.ndarray, least_noise: float, deadline: float) -> None:
-        """Raises the marginal likelihood, by MacKay's updates.
+    @property
+    def variances(self) -> np.ndarray:
+        """A block's coefficients are its variance times ``block.T @ duals``."""
+        return self.shares * self._scales
 
-        Each step solves for the targets, and for made-up ones that the current shares would give.
-        A block that explains more of the real ones than of those gets a larger share.
+    def update_shares(
+        self,
+        targets: np.ndarray,
+        weight: np.ndarray,
+        noise_range: tuple[float, float],
+        deadline: float,
+    ) -> np.ndarray:
+        """One of MacKay's steps up the marginal likelihood. Returns the fit before it.
+
+        It solves for the targets, and for made-up ones that the current shares would give. A block
+        that explains more of the real ones than of those gets a larger share.
         """
-        n_rows, n_outputs = targets.shape
-        if n_outputs > (most := int(np.clip(_CELLS_TO_CHOOSE_ON // n_rows, 5, 32))):
-            mixed = targets @ self._normal(n_outputs, most)
-            targets = mixed * (targets.std() / (mixed.std() + 1e-12))
-        n_real, n_made_up = targets.shape[1], int(np.clip(16_384 // n_rows, 3, 32))
-        root = np.sqrt(self.weight, dtype=np.float32)[:, None]
-        functions = [block @ self._normal(block.shape[1], n_made_up) for block in self.blocks]
-        errors = self._normal(n_rows, n_made_up) / root
-        prior, duals = np.append(self.shares, self.noise), None
-        for step in range(_SHARE_STEPS):
-            if time.monotonic() > deadline:
-                break
-            made_up = sum(map(np.multiply, functions, np.sqrt(self.variances, dtype=np.float32)))
-            both = np.hstack([targets, made_up + float(self.noise) ** 0.5 * errors])
-            duals = self.solve(both, self.weight, deadline, duals, _ROUGH)
-            sizes = [np.square(block.T @ duals).sum(axis=0) for block in self.blocks]
-            used = np.vstack([self._scales[:, None] * sizes, np.square(duals / root).sum(axis=0)])
-            current = np.append(self.shares, self.noise)
-            explained = current**2 * used[:, :n_real].mean(axis=1)
-            freedom = current * used[:, n_real:].mean(axis=1)
-            updated = (explained + _PRIOR_STRENGTH * prior) / (freedom + _PRIOR_STRENGTH)
-            self.shares = np.maximum(updated[:-1], _LEAST_SHARE)
-            self.noise = max(updated[-1], least_noise)
-            if step == 2 and time.monotonic() < deadline:  # By now they have moved the most.
-                self._sketch = self._new_sketch()
+        real, root = targets.shape[1], np.sqrt(weight, dtype=np.float32)[:, None]
+        signal = sum(map(np.multiply, self._functions, np.sqrt(self.variances, dtype=np.float32)))
+        both = np.hstack([targets, signal + self.noise**0.5 * self._errors / root])
+        duals = self._last_duals = self.solve(both, weight, deadline, self._last_duals, _ROUGH)
+        fitted = self.fitted(duals[:, :real], targets, weight)
+        sizes = [np.square(block.T @ duals).sum(axis=0) for block in self.blocks]
+        used = np.vstack([self._scales[:, None] * sizes, np.square(duals / root).sum(axis=0)])
+        current = np.append(self.shares, self.noise)
+        explained = current**2 * used[:, :real].mean(axis=1)
+        freedom = current * used[:, real:].mean(axis=1)
+        hold = _PRIOR_STRENGTH / real  # Each target is evidence of its own.
+        updated = (explained + hold * self._start) / (freedom + hold)
+        self.shares = np.maximum(updated[:-1], _LEAST_SHARE)
+        self.noise = float(np.clip(updated[-1], *noise_range))
+        return fitted
 
     def solve(
         self,
@@ -86,25 +86,24 @@ class BlockRidge:
         start: np.ndarray | None = None,
         effort: tuple[float, int] = _FINE,
     ) -> np.ndarray:
-        """The dual weights, by conjugate gradients. A row of weight 0 is left out."""
-        root = np.sqrt(weight, dtype=np.float32)[:, None]
-        shape, noise = targets.shape, float(self.noise)
+        """The duals, by conjugate gradients. A row of weight 0 is left out."""
+        root, shape = np.sqrt(weight, dtype=np.float32)[:, None], targets.shape
 
         def weighted(values: np.ndarray) -> np.ndarray:
             """Centred too, which leaves the intercept free."""
             return root * (values - mean_of(values, weight))
 
-        # Shrinking the covariance's few large directions lets the solver end in a few steps.
-        directions, rest = weighted(self._sketch[0]), noise + self._sketch[1]
-        sizes, turn = linalg.eigh((directions.T @ directions).astype(float))
-        rest += 1e-5 * sizes[-1]  # Beyond what float32 resolves.
-        directions = directions @ (turn / np.sqrt(sizes + rest)).astype(np.float32)
-
         def covariance(flat: np.ndarray) -> np.ndarray:
             columns = flat.reshape(shape)
             duals = root * columns
             duals -= root**2 * (duals.sum(axis=0, dtype=float) / weight.sum()).astype(np.float32)
-            return (weighted(self.fitted(duals)) + noise * columns).ravel()
+            return (weighted(self.scores(duals)) + self.noise * columns).ravel()
+
+        # Shrinking the covariance's few large directions lets the solver end in a few steps.
+        directions = weighted(self._sketch)
+        sizes, turn = linalg.eigh((directions.T @ directions).astype(float), driver="evd")
+        rest = self.noise + weight.mean() * self._unsketched + 1e-5 * sizes[-1]
+        directions = directions @ (turn / np.sqrt(sizes + rest)).astype(np.float32)
 
         def rough_inverse(flat: np.ndarray) -> np.ndarray:
             columns = flat.reshape(shape)
@@ -129,31 +128,31 @@ class BlockRidge:
             )
         return root * found.reshape(shape)
 
-    def fitted(self, duals: np.ndarray) -> np.ndarray:
-        """What these dual weights predict for every training row, up to an intercept."""
+    def scores(self, duals: np.ndarray) -> np.ndarray:
+        """The blocks' functions at every training row, added up."""
         total = np.zeros_like(duals)
         for block, variance in zip(self.blocks, self.variances, strict=True):
             total += block @ (block.T @ (float(variance) * duals))
         return total
 
-    @property
-    def variances(self) -> np.ndarray:
-        """A block's coefficients are its variance times ``block.T @ duals``."""
-        return self.shares * self._scales
+    def fitted(self, duals: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The scores with their intercept."""
+        scores = self.scores(duals)
+        return scores + mean_of(targets - scores, weight)
 
-    def _normal(self, *shape: int) -> np.ndarray:
-        return self._rng.standard_normal(shape, dtype=np.float32)
-
-    def _new_sketch(self) -> tuple[np.ndarray, float]:
-        """A low-rank factor of the covariance (Nyström's), and the variance that it misses."""
-        n_rows = len(self.weight)
-        few = self._rng.permutation(n_rows)[: min(SKETCH_ROWS, _MOST_SKETCH_CELLS // n_rows)]
-        columns, whole = np.zeros((n_rows, len(few)), dtype=np.float32), 0.0
+    def sketch(self) -> None:
+        """A low-rank factor of the covariance at the current shares (Nyström's), for ``solve``."""
+        count = min(SKETCH_ROWS, _MOST_SKETCH_CELLS // self._n_rows)
+        few = self._rng.permutation(self._n_rows)[:count]
+        columns, whole = np.zeros((self._n_rows, len(few)), dtype=np.float32), 0.0
         for block, variance in zip(self.blocks, self.variances, strict=True):
             columns += safe_sparse_dot(block, float(variance) * block[few].T, dense_output=True)
             whole += variance * row_norms(block, squared=True).mean()
-        factor = columns @ inverse_root(columns[few])
-        return factor, max(0.0, float(whole - row_norms(factor, squared=True).mean()))
+        self._sketch = columns @ inverse_root(columns[few])
+        self._unsketched = max(0.0, float(whole - row_norms(self._sketch, squared=True).mean()))
+
+    def _normal(self, *shape: int) -> np.ndarray:
+        return self._rng.standard_normal(shape, dtype=np.float32)
 
 
 def mean_of(values: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from autogluon.common.features.types import (
 
 from autogluon_case.encoders.ngrams import grams_per_row
 from autogluon_case.engine.hardware import limit_threads
-from autogluon_case.heads.outputs import Classes, Numbers, Quantiles
+from autogluon_case.heads.outputs import Numbers, Output, Quantiles, for_classes
 from autogluon_case.heads.probe import Probe, Rows, peak_bytes
 from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.models.base import SideColumnModel
@@ -41,6 +41,8 @@ class CASEProbeModel(SideColumnModel):
     needs = "CASE columns, and CASEFeatureGenerator was not used or was skipped"
     _supported_problem_types = ["binary", "multiclass", "regression", "quantile"]
     _default_auxiliary_params_extra = {"ignored_type_group_special": [S_TEXT_NGRAM]}
+    # After the folds, one probe on all the rows: as good as their mean, and a fraction of its size.
+    _default_ag_args_ensemble_extra = {"refit_folds": True}
 
     @classmethod
     def _get_default_ag_args(cls) -> dict[str, Any]:
@@ -58,7 +60,7 @@ class CASEProbeModel(SideColumnModel):
         grams = [int(len(X) * grams_per_row(column)) for _, column in rows.texts.items()]
         texts = 3 * len(X) * int(rows.texts.memory_usage(deep=True).sum()) // len(rows.texts)
         categories = 100 * len(X) * len(self.categories)
-        n_outputs = self._new_output().n_outputs
+        n_outputs = self.num_classes if self.problem_type == "multiclass" else 1
         return peak_bytes(len(X), width, numbers, grams, n_outputs) + texts + categories
 
     def _fit(
@@ -74,16 +76,16 @@ class CASEProbeModel(SideColumnModel):
         weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
         self._choose_columns(X)
         seed = self.params["random_state"] or 0
-        probe = Probe(self._new_output(), self.categories, self.numbers, seed)
+        probe = Probe(self._new_output(y.to_numpy()), self.categories, self.numbers, seed)
         with limit_threads(num_cpus):
             self.model = probe.fit(self.preprocess(X), y.to_numpy(), weight, deadline)
         if probe.was_cut:
             logger.info(f"\tTo keep its time limit, the probe reads {probe.size}.")
 
-    def _new_output(self) -> Numbers | Classes:
+    def _new_output(self, y: np.ndarray) -> Output:
         if self.problem_type == "quantile":
             return Quantiles(self.quantile_levels)
-        return Numbers() if self.problem_type == "regression" else Classes(self.num_classes)
+        return Numbers() if self.problem_type == "regression" else for_classes(y, self.num_classes)
 
     def _choose_columns(self, X: pd.DataFrame) -> None:
         features, table = self.feature_metadata.get_features, self.params["table"]
