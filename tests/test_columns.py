@@ -18,6 +18,8 @@ from sklearn.pipeline import make_pipeline
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeClassifier, CASETransformer, prompt_text
 from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from autogluon_case.heads.outputs import Classes
+from autogluon_case.heads.probe import Probe, Rows
 from autogluon_case.text import grams
 from autogluon_case.text.columns import TableProfile, profile
 from autogluon_case.text.grams import count_grams
@@ -126,8 +128,10 @@ def test_a_word_in_a_script_without_spaces(llama, first, count, size):
         TfidfVectorizer(analyzer="char", ngram_range=(1, size)), LogisticRegression(C=100)
     )
     X = pd.DataFrame({"text": texts})
-    ours = CASEProbeClassifier(llama, depth=0).fit(X[:300], y[:300]).score(X[300:], y[300:])
-    assert ours >= peer.fit(texts[:300], y[:300]).score(texts[300:], y[300:]) - 0.005
+    assert CASEProbeClassifier(llama, depth=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
+    train, test = (Rows({}, part, part[[]]) for part in (X[:300], X[300:]))
+    found = Probe(Classes(10), [], []).fit(train, y[:300]).predict(test).argmax(axis=1)
+    assert (found == y[300:]).mean() >= peer.fit(texts[:300], y[:300]).score(texts[300:], y[300:])
 
 
 @given(

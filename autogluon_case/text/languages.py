@@ -46,4 +46,4 @@ def _are_foreign_sentences(rows: list[list[str]]) -> bool:
     commonest = short.most_common(_COMMONEST)
     share = sum(count for _, count in commonest) / len(words)
     english = sum(word.lower() in ENGLISH_STOP_WORDS for word in words) / len(words)
-    return share > 0.08 and english < share / 2
+    return share > 0.12 and english < share / 2
