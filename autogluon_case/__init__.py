@@ -5,7 +5,7 @@ Importing this package registers its presets and models, and wraps the construct
 """
 
 from autogluon_case.encoders.plan import TimeBudgetError
-from autogluon_case.engine.source import ModelUnavailableError
+from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.estimators import migrations as _migrations
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.estimators.classifier import CASEClassifier
@@ -15,7 +15,7 @@ from autogluon_case.plugin import presets as _presets
 from autogluon_case.plugin import seam as _seam
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
-from autogluon_case.plugin.inspection import grouped_importance, plot_rows, prompt_text
+from autogluon_case.plugin.inspection import explain, grouped_importance, plot_rows, prompt_text
 from autogluon_case.plugin.predictor import CASEPredictor
 
 __version__ = "0.1.0"
@@ -30,6 +30,7 @@ __all__ = [
     "CellTransformer",
     "ModelUnavailableError",
     "TimeBudgetError",
+    "explain",
     "grouped_importance",
     "plot_rows",
     "prompt_text",

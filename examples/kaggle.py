@@ -1,84 +1,221 @@
-"""From a competition's train and test files to a submission.
+"""From a competition's files to a submission. It needs the `kaggle` extra.
 
-python examples/kaggle.py train.csv test.csv --id PassengerId --label Survived
+python examples/kaggle.py train.csv test.csv --sample sample_submission.csv
 """
 
 import argparse
+import io
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+import duckdb
+import numpy as np
 import pandas as pd
 from autogluon.core.utils import infer_problem_type
+from autogluon.tabular import TabularPredictor
 
-from autogluon_case import CASEFeatureGenerator, CASEPredictor
+from autogluon_case import CASEFeatureGenerator
+from autogluon_case.text.quantities import Quantity
 
-
-def read(path: Path, verbatim: list[str], **options: Any) -> pd.DataFrame:
-    """``verbatim`` columns stay exactly as written: "007" is not 7, and "NA" is not missing."""
-    as_written = dict.fromkeys(verbatim, str)
-    try:
-        frame = pd.read_csv(
-            path, converters=as_written, index_col=False, low_memory=False, **options
-        )
-    except (OSError, ValueError) as error:
-        raise SystemExit(
-            f"Cannot read {path} as comma-separated UTF-8 with one header line: {error}"
-        ) from error
-    if missing := [name for name in verbatim if name not in frame]:
-        raise SystemExit(f"{path} lacks {missing}. Read as comma-separated, it has {list(frame)}.")
-    return frame[~(frame.isna() | (frame == "")).all(axis=1)]  # Spreadsheets add empty rows.
+_PLAIN_NUMBER = r"[-+]?[\d.,'’\s]*\d"
 
 
-def main() -> None:
+class Task(NamedTuple):
+    id: str
+    label: str
+    columns: list[str]  # Of the submission, after the id.
+    probabilities: bool
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", type=Path)
     parser.add_argument("test", type=Path)
-    parser.add_argument("--id", required=True)
-    parser.add_argument("--label", required=True)
+    parser.add_argument("--sample", type=Path, help="default: sample_submission.csv beside test")
+    parser.add_argument("--id", help="without a sample")
+    parser.add_argument("--label", help="if the files do not tell")
     parser.add_argument("--out", type=Path, default=Path("submission.csv"))
-    parser.add_argument("--preset", default="case_medium")
+    parser.add_argument("--preset", default="medium_quality")
     parser.add_argument("--time-limit", type=float, default=600)
     parser.add_argument("--metric", help="an AutoGluon metric, such as roc_auc")
+    parser.add_argument("--cpus", type=int)
     parser.add_argument("--problem-type", choices=["binary", "multiclass", "regression"])
     parser.add_argument("--probabilities", action="store_true", help="in place of classes")
+    parser.add_argument("--decimal", choices=[".", ","], help="the mark, where a file leaves doubt")
+    parser.add_argument("--encoding", default="utf-8")
     parser.add_argument("--model", help="a language model's name, or its folder when offline")
     args = parser.parse_args()
-    if args.out.resolve() in (args.train.resolve(), args.test.resolve()):
+    beside = args.test.with_name("sample_submission.csv")
+    args.sample = args.sample or (beside if beside.exists() else None)
+    if not (args.sample or args.id):
+        parser.error("give --sample or --id")
+    if args.out.resolve() in (p.resolve() for p in (args.train, args.test, args.sample) if p):
         parser.error("--out would overwrite an input file")
+    return args
 
-    train = read(args.train, [args.label]).drop(columns=args.id, errors="ignore")
-    train = train[train[args.label].str.strip() != ""]
-    # A text column must stay text even if the test file happens to hold only digits in it.
-    texts = [name for name in train if pd.api.types.infer_dtype(train[name]) == "string"]
-    test = read(args.test, [args.id], dtype=dict.fromkeys(texts, str))
-    if missing := [name for name in train if name != args.label and name not in test]:
-        raise SystemExit(f"{args.test} lacks the training columns {missing}.")
 
-    numbers = pd.to_numeric(train[args.label], errors="coerce")
-    labels = numbers if numbers.notna().mean() > 0.9 else train[args.label]
-    problem_type = args.problem_type or infer_problem_type(labels.dropna(), silent=True)
-    if problem_type == "regression":
-        if numbers.isna().any():
-            odd = train.loc[numbers.isna(), args.label].iloc[0]
-            raise SystemExit(f"The label {odd!r} in {args.train} is not a plain number.")
-        train[args.label] = numbers
-        if args.probabilities:
-            parser.error(
-                "--probabilities needs classes; set --problem-type if that is what they are"
-            )
+def read(path: Path, encoding: str) -> pd.DataFrame:
+    """Every cell exactly as written: "007" is not 7, and "NA" is not missing."""
+    try:
+        text = io.StringIO(path.read_text(encoding=encoding))
+        frame = duckdb.read_csv(text, all_varchar=True, header=True, sample_size=-1).df()
+    except (OSError, UnicodeError, duckdb.Error) as error:
+        raise SystemExit(
+            f"Cannot read {path} as a table in --encoding {encoding}: {error}"
+        ) from error
+    frame = frame.fillna("").rename(columns=str.strip)
+    filled = frame.apply(lambda column: column.str.strip() != "")
+    # Spreadsheets add empty rows, and columns with neither a name nor a value.
+    unnamed = frame.columns.str.fullmatch(r"column\d+") & ~filled.any()
+    return frame.loc[filled.any(axis=1), ~unnamed].reset_index(drop=True)
 
-    generator = CASEFeatureGenerator(args.model) if args.model else None
-    predictor = CASEPredictor(args.label, problem_type, args.metric, feature_generator=generator)
-    predictor.fit(train, presets=args.preset, time_limit=args.time_limit)
 
-    if not args.probabilities:
+def named_like(frame: pd.DataFrame, names: list[str], path: Path) -> pd.DataFrame:
+    """With ``names`` spelt as given, whatever their case in the file."""
+    wanted = {name.casefold(): name for name in names if name not in frame}
+    frame = frame.rename(
+        columns=lambda name: name if name in names else wanted.get(name.casefold(), name)
+    )
+    if missing := [name for name in names if name not in frame]:
+        raise SystemExit(f"{path} lacks the columns {missing}. Its header reads {list(frame)}.")
+    return frame
+
+
+def find_task(args: argparse.Namespace, train: pd.DataFrame, test: pd.DataFrame) -> Task:
+    sample = read(args.sample, args.encoding) if args.sample else pd.DataFrame(columns=[args.id])
+    identifier, columns = args.id or sample.columns[0], list(sample.columns[1:])
+    only_in_train = [n for n in train if n.casefold() not in test.columns.str.casefold()]
+    asked = [n for n in only_in_train if n.casefold() in map(str.casefold, columns)]
+    labels = [args.label] if args.label else asked or only_in_train
+    if len(labels) != 1:
+        raise SystemExit(
+            f"Name the --label. The header of {args.train} reads {list(train)}, and that of "
+            f"{args.test} reads {list(test)}."
+        )
+    # One column of fractions asks for a probability, if the label turns out to hold classes.
+    has_fractions = any(sample[name].str.fullmatch(r"0?[.,]\d+").any() for name in columns)
+    return Task(identifier, labels[0], columns, len(columns) > 1 or has_fractions)
+
+
+def typed(frame: pd.DataFrame, label: str, decimal: str | None) -> pd.DataFrame:
+    """As pandas reads a file, but that it knows only one way to write a number."""
+    frame = frame.apply(lambda column: column.str.strip())
+    found = pd.read_csv(
+        io.StringIO(frame.to_csv(index=False)), low_memory=False, skip_blank_lines=False
+    )
+    for name in found.select_dtypes(object):
+        cells = frame[name].where(found[name].notna(), "")
+        values = cells[cells != ""].unique().tolist()
+        quantity = Quantity.of(values)
+        if all(pd.Series(values).str.fullmatch(_PLAIN_NUMBER)) and any("," in v for v in values):
+            quantity = quantity or (Quantity("", decimal) if decimal else None)
+            if not quantity and np.isfinite(Quantity("", ",").parse(values)).all():
+                odd = next(value for value in values if "," in value)
+                raise SystemExit(
+                    f"The comma in {odd!r}, in column {name!r}, may mark thousands or decimals. "
+                    "Give --decimal . or --decimal ,"
+                )
+        elif name != label:
+            continue  # CASE reads units and currencies in features by itself.
+        if quantity:
+            found[name] = quantity.parse(cells.tolist())
+    return found
+
+
+def check_for_totals(train: pd.DataFrame, path: Path) -> None:
+    last = train.iloc[-1].str.strip().str.casefold()
+    others = train.iloc[:-1].apply(lambda column: column.str.strip().str.casefold())
+    for name in train.columns[last.str.fullmatch(r"(grand )?(totals?|sum):?")]:
+        if not (others[name] == last[name]).any():
+            raise SystemExit(f"The last row of {path} holds totals, not an example. Delete it.")
+
+
+def labels_of(
+    written: pd.Series, values: pd.Series, problem_type: str | None
+) -> tuple[pd.Series, str]:
+    """The labels as pandas reads them, unless that loses or merges classes; and the problem."""
+    numbers = pd.to_numeric(values, errors="coerce")
+    mostly = numbers if numbers.notna().mean() > 0.9 else written
+    problem_type = problem_type or infer_problem_type(mostly.dropna(), silent=True)
+    if problem_type != "regression":
+        faithful = values.notna().all() and values.nunique() == written.nunique()
+        return (values if faithful else written), problem_type
+    if numbers.isna().any():
+        raise SystemExit(f"The label {written[numbers.isna()].iloc[0]!r} is not a plain number.")
+    return numbers, problem_type
+
+
+def submission(
+    predictor: TabularPredictor, test: pd.DataFrame, task: Task, spelling: dict
+) -> pd.DataFrame:
+    name = task.columns[0] if task.columns else task.label
+    if not (task.probabilities and predictor.can_predict_proba):
         predictions = predictor.predict(test)
-    elif problem_type == "binary":
-        predictions = predictor.predict_proba(test)[predictor.positive_class].rename(args.label)
-    else:
-        predictions = predictor.predict_proba(test)
-    pd.concat([test[args.id], predictions], axis=1).to_csv(args.out, index=False)
+        return (predictions.map(spelling) if spelling else predictions).to_frame(name)
+    chances = predictor.predict_proba(test).rename(columns=spelling)
+    if len(task.columns) < 2 and predictor.problem_type == "binary":
+        return chances[spelling[predictor.positive_class]].to_frame(name)
+    return (
+        chances[class_columns(task, list(chances))].set_axis(task.columns, axis=1)
+        if task.columns
+        else chances
+    )
+
+
+def class_columns(task: Task, classes: list[str]) -> list[str]:
+    """The class behind each of the sample's columns, such as "C" or "Status_C"."""
+    found = []
+    for column in task.columns:
+        matches = [name for name in classes if column == name or column.endswith(f"_{name}")]
+        if not matches:
+            raise SystemExit(f"The sample's column {column!r} is none of the classes {classes}.")
+        found.append(max(matches, key=len))
+    return found
+
+
+def main() -> None:
+    args = parse_arguments()
+    train, test = read(args.train, args.encoding), read(args.test, args.encoding)
+    if train.empty or test.empty:
+        raise SystemExit(f"{args.train if train.empty else args.test} has no rows.")
+    task = find_task(args, train, test)
+    task = task._replace(probabilities=task.probabilities or args.probabilities)
+    train = named_like(train, [task.label], args.train)
+    check_for_totals(train, args.train)
+    train = train[train[task.label].str.strip() != ""].reset_index(drop=True)
+    features = [
+        name for name in train if name.casefold() not in (task.id.casefold(), task.label.casefold())
+    ]
+    test = named_like(test, [task.id, *features], args.test)
+
+    # Together, so that a column is text or numbers in both.
+    rows = typed(pd.concat([train[features], test[features]]), task.label, args.decimal)
+    written = train[task.label].str.strip()
+    values = typed(train[[task.label]], task.label, args.decimal)[task.label]
+    labels, problem_type = labels_of(written, values, args.problem_type)
+    if problem_type == "regression" and (args.probabilities or len(task.columns) > 1):
+        raise SystemExit("Probabilities need classes; set --problem-type if that is what they are.")
+    spelling = {} if problem_type == "regression" else dict(zip(labels, written, strict=True))
+    if len(task.columns) > 1:
+        class_columns(task, list(spelling.values()))  # Fails before the fit, not after.
+
+    predictor = TabularPredictor(task.label, problem_type, args.metric).fit(
+        rows[: len(train)].assign(**{task.label: labels}),
+        presets=args.preset,
+        time_limit=args.time_limit,
+        num_cpus=args.cpus or "auto",
+        **generator_option(args),
+    )
+    answers = submission(predictor, rows[len(train) :].reset_index(drop=True), task, spelling)
+    pd.concat([test[task.id], answers], axis=1).to_csv(args.out, index=False)
     print(f"Wrote {len(test)} rows to {args.out}")
+
+
+def generator_option(args: argparse.Namespace) -> dict[str, CASEFeatureGenerator]:
+    """Our presets bring a generator of their own."""
+    if args.preset.startswith("case") and not args.model:
+        return {}
+    return {"feature_generator": CASEFeatureGenerator(args.model or "auto")}
 
 
 if __name__ == "__main__":

@@ -115,7 +115,6 @@ def test_rows_fit_and_short_cells_survive(lengths):
         assert min(length, 3) <= len(cell) <= min(length, 50)
 
 
-@pytest.mark.parametrize("kind", [PlainFormat, PaperFormat])
 @pytest.mark.parametrize(
     ("labels", "shown"),
     [
@@ -126,10 +125,19 @@ def test_rows_fit_and_short_cells_survive(lengths):
         (["a\n", "a"], ["1 a", "0 a"]),
     ],
 )
+@pytest.mark.parametrize("kind", [PlainFormat, PaperFormat])
 def test_classes_stay_distinct(kind, labels, shown):
     target = Target.read(labels, pd.DataFrame(index=labels))
     tokens = target.tokens(np.arange(len(labels)), make(kind))
     assert [TOKENIZER.decode(ids, skip_special_tokens=True).strip() for ids in tokens] == shown
+
+
+def test_the_paper_writes_numeric_classes_as_numbers_under_the_name_target(transformer):
+    X = tiny.features_and_labels(30)[0]
+    prompt = transformer(recipe="paper").fit(X, np.arange(30) % 2).prompts(X.head(1))[0]
+    header, *rows, _ = prompt.split("\n")
+    assert header.endswith("<bos>target")
+    assert {row.split("<bos>")[1] for row in rows} == {"+0.0000e+00<eos>", "+1.0000e+00<eos>"}
 
 
 def test_identifiers_and_hashes_are_not_read():

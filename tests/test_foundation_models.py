@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,22 +114,49 @@ def test_tabpfn_stays_within_ten_classes(fit, tmp_path):
     assert "CASETabPFN" not in predictor.model_names()
 
 
-def test_a_prediction_that_would_overrun_is_not_started(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("fixed", "per_row", "fits"), [(100, 0.01, True), (1, 0.4, False)])
+def test_only_a_prediction_that_would_overrun_is_not_started(
+    tmp_path, monkeypatch, fixed, per_row, fits
+):
     from autogluon.core.utils.exceptions import TimeLimitExceeded
     from tabicl import TabICLClassifier
 
     now, predict = [0.0], TabICLClassifier.predict
+
+    def charge(self, X):
+        now[0] += fixed + per_row * self.n_samples_in_
+        return predict(self, X)
+
     monkeypatch.setattr(foundation.time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(
-        TabICLClassifier, "predict", lambda *a: now.__setitem__(0, now[0] + 100) or predict(*a)
-    )
+    monkeypatch.setattr(TabICLClassifier, "predict", charge)
     params = save_checkpoint(tmp_path / "tiny.ckpt", "CASE-TABICL", regression=False)
-    X = tiny.table(1000)[["size", "count"]]
+    model = foundation.CASETabICLModel(path=str(tmp_path), hyperparameters=params)
+    rows = {"X": tiny.table(2000)[["size", "count"]], "y": pd.Series(np.arange(2000) % 2)}
+    with nullcontext() if fits else pytest.raises(TimeLimitExceeded):
+        assert model.fit(**rows, time_limit=500).model.n_samples_in_ == 2000
 
-    def fit_within(seconds):
-        model = foundation.CASETabICLModel(path=str(tmp_path), hyperparameters=params)
-        return model.fit(X=X, y=pd.Series(np.arange(1000) % 2), time_limit=seconds)
 
-    with pytest.raises(TimeLimitExceeded):
-        fit_within(300)
-    assert fit_within(3000).model.n_samples_in_ == 1000
+@KEYS
+def test_offline_they_are_skipped_without_a_request(fit, monkeypatch, tmp_path, log, key):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    asked = []
+    monkeypatch.setattr("socket.getaddrinfo", lambda host, *_, **__: asked.append(host) or [])
+    params = {"custom_model_dir": str(tmp_path)} if key == "CASE-TABPFN" else {}
+    models = QUICK_TREES | {key: params}
+    predictor = fit(tiny.table(), init={"verbosity": 2}, hyperparameters=models)
+    assert predictor.model_names() == ["LightGBM", "WeightedEnsemble_L2"]
+    assert sum("download them from" in line for line in log) == 1
+    assert not asked
+
+
+@KEYS
+def test_a_deployed_predictor_needs_no_checkpoint(fit, tmp_path, key):
+    params = save_checkpoint(tmp_path / "tiny.ckpt", key, regression=False)
+    predictor = fit(tiny.table(), hyperparameters={key: params}, num_bag_folds=2)
+    expected = predictor.predict_proba(tiny.table(9))
+    path = predictor.clone_for_deployment(str(tmp_path / "clone"))
+    (tmp_path / "tiny.ckpt").unlink()
+    pd.testing.assert_frame_equal(
+        TabularPredictor.load(path).predict_proba(tiny.table(9)), expected
+    )

@@ -6,9 +6,10 @@ import sys
 
 import pytest
 import torch
+import transformers as hf
 from safetensors.torch import load_file, save_file
 
-from autogluon_case import CASETransformer, ModelUnavailableError
+from autogluon_case import CASEClassifier, CASETransformer, ModelUnavailableError
 from autogluon_case.encoders.recipes import DEFAULT_MODEL, RECIPES, find_recipe
 from autogluon_case.engine import backbone
 from autogluon_case.engine.loading import load_model
@@ -51,6 +52,93 @@ def test_a_changed_folder_never_gives_other_features(tmp_path, change, message):
     change(folder)
     with pytest.raises(ModelUnavailableError, match=message):
         fitted.transform(tiny.table(5, seed=9))
+
+
+def test_only_the_files_that_are_read_count(tmp_path):
+    fitted = CASETransformer(tiny.save(tmp_path, seed=3)).fit(*tiny.features_and_labels(10))
+    for name in ("notes.txt", "scores.json", "old.safetensors"):
+        (tmp_path / name).write_text("{}")
+    backbone.unload()
+    assert len(fitted.transform(tiny.table(5, seed=9))) == 5
+
+
+def with_config(folder, **settings):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return folder
+
+
+def with_adapter(folder):
+    from peft import LoraConfig, get_peft_model
+
+    lora = LoraConfig(r=2, target_modules=["v_proj", "up_proj"], init_lora_weights=False)
+    get_peft_model(hf.AutoModelForCausalLM.from_pretrained(folder), lora).save_pretrained(folder)
+    return folder
+
+
+def with_odd_layers(folder, monkeypatch):
+    """As if a later transformers changed what this model type computes."""
+    mlp = hf.models.llama.modeling_llama.LlamaMLP
+    monkeypatch.setattr(mlp, "forward", lambda *a, forward=mlp.forward: 0.3 * forward(*a))
+    return folder
+
+
+BITNET = {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "online"}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("kind", ["adapter", "bitnet", "changed"])
+def test_vectors_are_those_of_transformers_own_model(tmp_path, monkeypatch, kind, dtype):
+    monkeypatch.setattr(torch._dynamo.config, "disable", True)  # BitNet would call a compiler.
+    folder = tiny.save(tmp_path, seed=5)
+    backbone.unload()
+    if kind == "adapter":
+        with_adapter(folder)
+    elif kind == "bitnet":
+        with_config(folder, quantization_config=BITNET)
+    else:
+        with_odd_layers(folder, monkeypatch)
+    X = tiny.features_and_labels(12)[0]
+    fitted = CASETransformer(folder, dtype=dtype, readout=[(2 / 3, "last")]).fit(X)
+    model = hf.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+    with torch.no_grad():
+        rows = (torch.tensor([fitted.prefix_ids_ + ids]) for ids in fitted.tokenize(X))
+        own = [model(ids, output_hidden_states=True).hidden_states[2][0, -1] for ids in rows]
+    error = tiny.relative_error(fitted.embed(X), torch.stack(own).float())
+    assert error < (0.1 if dtype == "bfloat16" or kind == "bitnet" else 1e-3)
+    with pytest.raises(ValueError, match="CASEClassifier supports|forward pass"):
+        CASEClassifier(folder).fit(X, [0, 1] * 6).predict(X)
+
+
+def test_a_quantised_multimodal_gemma_is_scaled_or_refused(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("gemma3-wrapped"), tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    for name in [n for n in weights if "language_model" in n and n.endswith("proj.weight")]:
+        weights[name] = (weights[name] * 8).to(torch.float8_e4m3fn)
+        shape = [size // 16 for size in weights[name].shape]
+        weights[name + "_scale_inv"] = torch.full(shape, 1 / 8)
+    save_file(weights, folder / "model.safetensors")
+    with_config(folder, quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]})
+    X = tiny.features_and_labels(12)[0]
+    found, exact = (
+        CASETransformer(each, dtype="float32", recipe="plain").fit(X).embed(X)
+        for each in (folder, checkpoint("gemma3-wrapped"))
+    )
+    assert tiny.relative_error(found, exact) < 0.3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_model_that_is_not_causal_is_refused(tmp_path, dtype):
+    folder = with_config(tiny.save(tmp_path), is_causal=False)
+    with pytest.raises(ValueError, match="needs a causal"):
+        CASETransformer(folder, dtype=dtype, depth=1).fit(*tiny.features_and_labels(10))
+
+
+@pytest.mark.parametrize(("name", "recipe"), [("CASE", "paper"), ("my-gemma", "plain")])
+def test_a_local_gemma_says_which_recipe_it_gets(checkpoint, tmp_path, log, name, recipe):
+    folder = shutil.copytree(checkpoint("gemma3-wrapped"), tmp_path / name)
+    assert find_recipe("auto", ModelSource.pin(folder)) == RECIPES[recipe]
+    assert [f"gets recipe='{recipe}'" in line for line in log] == [True]
 
 
 def test_hub_models_are_pinned_to_a_commit():

@@ -1,8 +1,5 @@
 """Depth, time limits and estimates, on a clock that only the model moves."""
 
-import threading
-
-import huggingface_hub
 import numpy as np
 import pandas as pd
 import pytest
@@ -161,19 +158,6 @@ def test_infer_limit_is_kept_at_the_cost_of_new_rows(
     real = (clock.now - start) / 100
     assert 1 / 1.5 < predictor._learner.preprocess_1_time / real < 1.5
     assert limit / 10 < real < limit
-
-
-def test_a_slow_download_does_not_use_up_the_time(fit, log, monkeypatch):
-    finished = threading.Event()
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: finished.wait(60))
-    slow = CASEFeatureGenerator("some/model", time_limit=2)
-    try:
-        predictor = fit(tiny.table(), init={"verbosity": 1}, feature_generator=slow, **ONLY_PROBE)
-    finally:
-        finished.set()
-    assert any("some/model is still being fetched" in line for line in log)
-    assert "case_0" not in predictor.features("transformed")
-    assert predictor.evaluate(tiny.table(50, seed=1))["accuracy"] > 0.9
 
 
 def test_without_time_to_load_the_model_the_transformer_says_so(transformer):

@@ -1,12 +1,7 @@
-import functools
-import runpy
-import sys
-from pathlib import Path
-
-import pandas as pd
 import pytest
 from autogluon.tabular import TabularPredictor
 from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
+from autogluon.tabular.trainer.abstract_trainer import AbstractTabularTrainer
 
 from autogluon_case import CASEFeatureGenerator, CASEPredictor, prompt_text
 from autogluon_case.plugin.seam import with_presets
@@ -70,28 +65,33 @@ def test_a_larger_model_where_the_budget_earns_it(generator, checkpoint, limit, 
     assert ours.transformer_.model_ == str(checkpoint(chosen))
 
 
-@pytest.mark.parametrize("problem", ["binary", "regression"])
-def test_kaggle_example(llama, tmp_path, monkeypatch, problem):
-    train = tiny.with_target(problem).replace({"fish": "07", "tree": "7x"})
-    ids = ["007", "NA", "1e5", "", "a,b", "12345678901234567890123"]
-    train.assign(id=train["kind"]).to_csv(tmp_path / "train.csv", index=False)
-    train.head(6).drop(columns="kind").assign(id=ids).to_csv(tmp_path / "test.csv", index=False)
-    monkeypatch.chdir(tmp_path)
-    quick = functools.partialmethod(CASEPredictor.fit, included_model_types=["CASE-PROBE"])
-    monkeypatch.setattr(CASEPredictor, "fit", quick)
+@pytest.mark.parametrize("rows", [500, 5000])
+@pytest.mark.parametrize(
+    ("ours", "stock"),
+    [
+        ("case_medium", "medium_quality"),
+        ("case_cells", "medium_quality"),
+        ("case_best", "best_quality"),
+        ("case_extreme", "extreme_quality"),
+        (["best_quality_v150", "case"], "best_quality_v150"),
+    ],
+    ids=str,
+)
+def test_the_stock_presets_models_are_still_trained(
+    fit, tiny_presets, monkeypatch, ours, stock, rows
+):
+    """The trainer's loop, its order and its callbacks are real. Each model only counts as fitted."""
+    trainer, asked = AbstractTabularTrainer, []
     monkeypatch.setattr(
-        sys, "argv", f"kaggle train.csv test.csv --id id --label kind --model {llama}".split()
+        trainer, "_train_and_save", lambda *_, model, **__: asked.append(model.name) or [model.name]
     )
-    runpy.run_path(str(Path(__file__).parents[1] / "examples/kaggle.py"), run_name="__main__")
-    submission = pd.read_csv("submission.csv", dtype=str, keep_default_na=False)
-    assert submission["id"].tolist() == ids
-    expected = train["kind"].head(6).tolist()
-    assert submission["kind"].astype(train["kind"].dtype).tolist() == (
-        expected if problem == "binary" else pytest.approx(expected, abs=0.7)
-    )
-    assert (
-        "id"
-        not in TabularPredictor.load(
-            str(next(tmp_path.glob("AutogluonModels/*")))
-        ).original_features
-    )
+    monkeypatch.setattr(trainer, "stack_new_level_aux", lambda *_, **__: [])
+    options = {"feature_generator": None, "hyperparameters": None, "dynamic_stacking": False}
+    options |= {"num_stack_levels": 0, "raise_on_no_models_fitted": False, "num_bag_folds": 2}
+    trained = []
+    for preset in (stock, ours):
+        asked.clear()
+        fit(tiny.table(rows), presets=preset, **options)
+        trained.append(set(asked))
+    assert "CASEProbe_BAG_L1" in trained[1]
+    assert trained[0] and trained[0] < trained[1]

@@ -1,5 +1,6 @@
 """The one line, in each of its spellings."""
 
+import functools
 import importlib
 import inspect
 import os
@@ -265,7 +266,7 @@ def test_ignore_text_turns_off_autogluons_own_text_features(fit):
 
 
 def test_num_cpus_holds_at_fit_and_at_prediction(fit, monkeypatch, request):
-    request.addfinalizer(lambda count=torch.get_num_threads(): torch.set_num_threads(count))
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
     seen, states = set(), SharedPrefixDecoder.states
 

@@ -121,5 +121,10 @@ class ModelEncoder(ABC):
         return self.encode(frame, run)
 
     @property
+    @abstractmethod
+    def layers_loaded(self) -> int | None:
+        """None if the model must be loaded whole."""
+
+    @property
     def prefix_ids(self) -> list[int]:
         return []

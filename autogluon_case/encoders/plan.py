@@ -16,7 +16,8 @@ import pandas as pd
 
 from autogluon_case.encoders.base import Cost, ModelEncoder, Run, Runtime
 from autogluon_case.encoders.ladder import Ladder, Rows
-from autogluon_case.engine.source import ModelSource, ModelUnavailableError
+from autogluon_case.engine.hub import HubUnreachableError, ModelUnavailableError
+from autogluon_case.engine.source import ModelSource
 from autogluon_case.text.cells import LONG_CELL_CHARS, column_texts
 from autogluon_case.text.frames import row_hashes, sample_rows, select
 from autogluon_case.text.grams import count_afresh
@@ -192,6 +193,8 @@ def fetch(model: Model, revision: str | None, limits: Limits) -> ModelSource:
     patience = max(limits.deadline - now, (limits.last_moment - now) / 2)
     if not futures.wait([download], patience).done:
         raise TimeBudgetError(f"{model} is still being fetched")
+    if isinstance(error := download.exception(), HubUnreachableError):
+        raise TimeBudgetError(f"the hub does not answer. {error}") from error
     return download.result()
 
 

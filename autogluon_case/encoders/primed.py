@@ -11,7 +11,7 @@ import pandas as pd
 from autogluon_case.encoders.base import Blocks, Cost, ModelEncoder, Run, Runtime, Timer
 from autogluon_case.encoders.context import ANCHOR_ROWS, Context, group_count, row_key
 from autogluon_case.encoders.reader import Reader
-from autogluon_case.engine.backbone import EngineSpec
+from autogluon_case.engine.backbone import EngineSpec, layers_to_load
 from autogluon_case.engine.embedder import Embedder
 from autogluon_case.engine.loading import load_tokenizer, text_config
 from autogluon_case.engine.readout import Query
@@ -43,6 +43,10 @@ class PrimedEncoder(ModelEncoder):
     @property
     def prefix_ids(self) -> list[int]:
         return self.context.prefixes[0].tolist()
+
+    @property
+    def layers_loaded(self) -> int | None:
+        return layers_to_load(self.source, self.depth)
 
     def describe(self) -> str:
         return f"{self.depth} layers, cells of up to {self.reader.recipe.cell_tokens} tokens"

@@ -33,8 +33,15 @@ class Reader:
 
     @classmethod
     def for_table(
-        cls, profile: TableProfile, source: ModelSource, recipe: Recipe, label_name: str, seed: int
+        cls,
+        profile: TableProfile,
+        source: ModelSource,
+        recipe: Recipe,
+        label_name: str | None,
+        seed: int,
     ) -> "Reader":
+        if label_name is None:
+            label_name = FORMATS[recipe.row_format].unnamed_label
         columns = profile.choose(recipe.columns)
         pools_cells = any(pooling == "cells" for _, pooling in recipe.readout)
         pooled = profile.most_varied(MAX_POOLED_COLUMNS, among=columns) if pools_cells else []

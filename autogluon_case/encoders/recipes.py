@@ -1,6 +1,8 @@
 """Named sets of defaults, and the one that a tuned model's folder records."""
 
 import json
+import logging
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
@@ -16,6 +18,8 @@ MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 PAPER_MODEL = "SAP/CASE"
 RECIPE_FILE = "case_recipe.json"
 RECIPE_FORMAT_VERSION = 1
+
+logger = logging.getLogger("autogluon.case")
 
 
 def check_count(name: str, value: Any, minimum: int) -> None:
@@ -103,8 +107,25 @@ def find_recipe(name: str, source: ModelSource) -> Recipe:
         return RECIPES["paper"]
     path = source.folder() / RECIPE_FILE
     if not path.exists():
-        return RECIPES["plain"]
+        return RECIPES[_for_a_local_gemma(source) if source.is_local else "plain"]
     record = json.loads(path.read_text(encoding="utf-8"))
     if record.pop("format_version") > RECIPE_FORMAT_VERSION:
         raise ValueError(f"{path} was written by a newer autogluon_case. Upgrade the package.")
     return Recipe(**record)
+
+
+def _for_a_local_gemma(source: ModelSource) -> str:
+    """Nothing in the paper's checkpoint tells it from a stock Gemma 3, so its name must."""
+    config = source.folder() / "config.json"
+    if not config.exists() or '"gemma3' not in config.read_text(encoding="utf-8"):
+        return "plain"
+    if re.fullmatch(r"(sap[-_ ]*)?case", Path(source.name).name, re.IGNORECASE):
+        logger.warning(
+            f"CASE: {source.name} is named like {PAPER_MODEL}, so it gets recipe='paper'."
+        )
+        return "paper"
+    logger.warning(
+        f"CASE: {source.name} gets recipe='plain', as a stock Gemma 3 should. If it is a copy of "
+        f"{PAPER_MODEL}, pass recipe='paper'."
+    )
+    return "plain"

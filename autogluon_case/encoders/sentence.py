@@ -18,6 +18,10 @@ class SentenceEncoder(CellwiseEncoder):
     model: SentenceModel
     depth: int
 
+    @property
+    def layers_loaded(self) -> int | None:
+        return self.model.layers
+
     def describe(self) -> str:
         return f"{self.depth} layers" if self.depth else "static embeddings"
 

@@ -10,7 +10,7 @@ import torch
 
 from autogluon_case.encoders.base import Cost, Run, Runtime, Timer
 from autogluon_case.encoders.cellwise import CellwiseEncoder
-from autogluon_case.engine.loading import load_token_embeddings, load_tokenizer
+from autogluon_case.engine.loading import is_plain, load_token_embeddings, load_tokenizer
 from autogluon_case.text.formats import encode_texts
 
 _CHARS_AT_ONCE = 1 << 20
@@ -21,6 +21,10 @@ _AFTERWARDS = 2.0  # Scaling, PCA and packing, which at this depth take as long 
 @dataclass
 class TokenEncoder(CellwiseEncoder):
     depth = 0
+
+    @property
+    def layers_loaded(self) -> int | None:
+        return 1 if is_plain(self.source) else None
 
     def describe(self) -> str:
         return f"token embeddings only, cells of up to {self.cell_chars:,} characters"

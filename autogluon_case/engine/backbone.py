@@ -1,7 +1,7 @@
 """A loaded model: rows of token ids in, vectors out."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from cachetools import LRUCache
 
-from autogluon_case.engine import decoder, hardware
+from autogluon_case.engine import decoder, hardware, verify
 from autogluon_case.engine.batch import Batch, Row, split_into_batches
 from autogluon_case.engine.fallback import CachedDecoder
-from autogluon_case.engine.loading import load_model, text_config
+from autogluon_case.engine.loading import is_plain, load_model, text_config
 from autogluon_case.engine.readout import Query, Readout
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.locking import LOCK
 
 _PRIMED_BYTES = 1 << 28
 _loaded: LRUCache[tuple[object, ...], "Backbone"] = LRUCache(maxsize=2)
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,27 @@ class EngineSpec:
         """Loaded once per process."""
         device, dtype = self.resolve()
         key = (self.source, self.readout.depth, device, dtype)
-        with _loading, hardware.limit_threads(self.threads):
+        with LOCK, hardware.limit_threads(self.threads):
             if key not in _loaded:
-                depth, config = self.readout.depth, text_config(self.source)
-                # Only our own decoder knows to leave the final norm off a shortened model.
-                model = load_model(
-                    self.source, dtype, layers=depth if decoder.is_supported(config) else None
-                )
-                _loaded[key] = Backbone(model, depth, device, config.num_hidden_layers)
+                _loaded[key] = self._load(device, dtype)
             return _loaded[key]
+
+    def _load(self, device: torch.device, dtype: torch.dtype) -> "Backbone":
+        depth, config = self.readout.depth, text_config(self.source)
+        if layers := layers_to_load(self.source, depth):
+            with suppress(verify.MismatchError):
+                model = load_model(self.source, dtype, layers=layers)
+                return Backbone(model, depth, device, config.num_hidden_layers)
+        return Backbone(load_model(self.source, dtype), depth, device, general=True)
 
     def embed(self, prefix: Row, queries: Sequence[Query]) -> np.ndarray:
         with hardware.limit_threads(self.threads):
             return self.backbone().embed(prefix, queries, self.readout)
+
+
+def layers_to_load(source: ModelSource, depth: int) -> int | None:
+    """None for all: only our own decoder knows to leave the final norm off a shortened model."""
+    return depth if is_plain(source) and decoder.is_supported(text_config(source)) else None
 
 
 def unload() -> None:
@@ -59,34 +67,44 @@ def unload() -> None:
 
 
 class Backbone:
-    """``n_layers`` is the checkpoint's count, if ``model`` was loaded with fewer."""
+    """``n_layers`` is the checkpoint's count, if ``model`` was loaded with fewer.
+
+    With ``general``, transformers' own forward pass runs. Without, ours must prove equal to it.
+    """
 
     def __init__(
-        self, model: Any, depth: int, device: torch.device, n_layers: int | None = None
+        self,
+        model: Any,
+        depth: int,
+        device: torch.device,
+        n_layers: int | None = None,
+        general: bool = False,
     ) -> None:
         config = model.config
         if getattr(config, "use_bidirectional_attention", False) or config.is_encoder_decoder:
             raise ValueError(
                 f"CASE needs a causal language model; this {config.model_type} is not."
             )
-        self.dtype = model.dtype
+        self.dtype, n_layers = model.dtype, n_layers or config.num_hidden_layers
         self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
         with torch.no_grad():
-            if decoder.is_supported(config):
-                self.decoder = decoder.SharedPrefixDecoder(model, depth, device, n_layers)
-            else:
+            verify.check_causal(model)
+            if general:
                 self.decoder = CachedDecoder(model, device)
+            else:
+                expected = verify.own_states(model, depth, is_final=depth == n_layers)
+                self.decoder = decoder.SharedPrefixDecoder(model, depth, device, n_layers)
+                verify.check_states(self.decoder, depth, expected)
         self.batch_tokens = hardware.batch_tokens(device, config.hidden_size)
         # Freeing one large block teaches glibc to keep its heap, not fault it in for each batch.
         torch.empty(31 << 20, dtype=torch.uint8)
         self._bytes_per_token = 2 * depth * config.hidden_size * self.dtype.itemsize
         self._primed: dict[tuple[int, ...], Any] = {}
-        self._lock = threading.RLock()  # A batch writes behind the primed prefix.
 
     def primed(self, prefix: Row) -> Any:
         """The prefix's keys and values. Recent ones are kept while they fit."""
         key = tuple(prefix)
-        with self._lock, torch.inference_mode():
+        with LOCK, torch.inference_mode():
             state = self._primed.pop(key, None)
             if state is None:
                 room = _PRIMED_BYTES // self._bytes_per_token - len(key)
@@ -114,7 +132,7 @@ class Backbone:
         share: bool,
     ) -> np.ndarray:
         """Stack, in the order of ``rows``, what ``read`` gives for each batch of them."""
-        with self._lock, torch.inference_mode():
+        with LOCK, torch.inference_mode():  # A batch writes behind the primed prefix.
             results = list(self._batches(self.primed(prefix), rows, read, share))
         order = np.concatenate([indices for indices, _ in results])
         values = np.concatenate([values for _, values in results])[np.argsort(order)]

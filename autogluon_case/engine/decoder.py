@@ -117,12 +117,10 @@ class _Layer:
 class SharedPrefixDecoder:
     """Takes over the first ``depth`` layers of ``model``, which is unusable afterwards."""
 
-    def __init__(
-        self, model: Any, depth: int, device: torch.device, n_layers: int | None = None
-    ) -> None:
+    def __init__(self, model: Any, depth: int, device: torch.device, n_layers: int) -> None:
         config = model.config
         self.device = device
-        self.n_layers = n_layers or config.num_hidden_layers
+        self.n_layers = n_layers
         devices = _layer_devices(model, depth, device)
         # A copy, so that the memory-mapped checkpoint is let go once the layers are packed.
         self.embed_tokens = copy.deepcopy(model.embed_tokens.to(device))

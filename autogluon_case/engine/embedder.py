@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from autogluon_case.engine.batch import Row, batching_order
 from autogluon_case.engine.disk_cache import DiskCache
 from autogluon_case.engine.ray_pool import Job, RayPool
 from autogluon_case.engine.readout import Query
+from autogluon_case.locking import LOCK
 
 MEMORY_CACHE_BYTES = 1 << 28
 _ENTRY_OVERHEAD = 3000  # Its Python objects, and the freed heap that a small, lasting block pins.
@@ -22,7 +22,6 @@ _FEWEST_ROWS_FOR_RAY = 32
 recent_vectors: LRUCache[bytes, np.ndarray] = LRUCache(
     MEMORY_CACHE_BYTES, getsizeof=lambda vector: vector.nbytes + _ENTRY_OVERHEAD
 )
-_recent_lock = threading.Lock()
 
 
 class Embedder:
@@ -80,7 +79,7 @@ class Embedder:
         return [hashlib.blake2b(row, key=base, digest_size=20).digest() for row in rows]
 
     def _look_up(self, keys: list[bytes]) -> dict[bytes, np.ndarray]:
-        with _recent_lock:
+        with LOCK:
             held = ((key, recent_vectors.get(key)) for key in keys)
             found = {key: vector for key, vector in held if vector is not None}
         if self._disk:
@@ -90,7 +89,7 @@ class Embedder:
         return found
 
     def _remember(self, vectors: dict[bytes, np.ndarray]) -> None:
-        with _recent_lock:
+        with LOCK:
             recent_vectors.update(vectors)
 
     def _compute(

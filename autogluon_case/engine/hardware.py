@@ -63,7 +63,7 @@ def _has_bfloat16_instructions() -> bool:
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
     """For torch, BLAS and the tokenizers, whose pool can only be on or off."""
-    before, parallelism = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM", "true")
+    before, parallelism = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM")
     if count is None or count >= before:
         yield
         return
@@ -74,7 +74,9 @@ def limit_threads(count: int | None) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-        os.environ["TOKENIZERS_PARALLELISM"] = parallelism
+        os.environ.pop("TOKENIZERS_PARALLELISM", None)  # Unset, it also turns off after a fork.
+        if parallelism is not None:
+            os.environ["TOKENIZERS_PARALLELISM"] = parallelism
 
 
 def spread_layers(layer_bytes: list[int], free_bytes: list[int], reserved: int) -> list[int]:

@@ -6,11 +6,14 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 
-from autogluon_case.engine.source import ModelSource, ModelUnavailableError
+from autogluon_case.engine.hub import ModelUnavailableError
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.locking import guard_forks, locked
 
 # Where the text model sits in a multimodal Gemma 3 checkpoint, by the version that saved it.
 _WRAPPED_BACKBONE = (
@@ -21,6 +24,7 @@ _WRAPPED_BACKBONE = (
 @contextmanager
 def reading(source: ModelSource) -> Iterator[str]:
     """The model's folder, with transformers' load reports off and its errors explained."""
+    guard_forks()
     from safetensors import SafetensorError
     from transformers.utils import logging
 
@@ -30,7 +34,7 @@ def reading(source: ModelSource) -> Iterator[str]:
     logging.disable_progress_bar()
     try:
         yield str(folder)
-    except (OSError, ValueError, SafetensorError) as error:
+    except (ImportError, OSError, ValueError, SafetensorError) as error:
         raise ModelUnavailableError(
             f"Could not load {source.name!r} (revision {source.revision}). It needs config.json, "
             f"tokenizer files and safetensors weights, and no custom code. {error}"
@@ -42,6 +46,7 @@ def reading(source: ModelSource) -> Iterator[str]:
 
 
 @lru_cache(maxsize=4)
+@locked  # transformers imports lazily, which two threads cannot do at once.
 def load_tokenizer(source: ModelSource) -> Any:
     from transformers import AutoTokenizer
 
@@ -50,6 +55,7 @@ def load_tokenizer(source: ModelSource) -> Any:
 
 
 @lru_cache(maxsize=4)
+@locked
 def load_config(source: ModelSource) -> Any:
     from transformers import AutoConfig
 
@@ -67,9 +73,18 @@ def window(source: ModelSource) -> int:
 
 
 @lru_cache(maxsize=2)
+@locked
 def load_token_embeddings(source: ModelSource) -> torch.Tensor:
-    model = load_model(source, torch.float32, layers=1)
-    return model.get_input_embeddings().weight.detach().clone()
+    embedding = load_model(source, torch.float32, layers=1).get_input_embeddings()
+    with torch.no_grad():  # Through the module, which may be scaled or adapted.
+        return embedding(torch.arange(len(embedding.weight)))
+
+
+def is_plain(source: ModelSource) -> bool:
+    """Its weights are those of its type's layers, so they may be loaded in part."""
+    configs = (load_config(source), text_config(source))
+    quantised = any(getattr(config, "quantization_config", None) for config in configs)
+    return not quantised and not (source.folder() / "adapter_config.json").exists()
 
 
 def shortened(config: Any, layers: int) -> dict[str, Any]:
@@ -78,21 +93,27 @@ def shortened(config: Any, layers: int) -> dict[str, Any]:
     return {"num_hidden_layers": layers} | ({"layer_types": kinds[:layers]} if kinds else {})
 
 
+@locked
 def load_model(
     source: ModelSource, dtype: torch.dtype, *, head: bool = False, layers: int | None = None
 ) -> Any:
-    """The text model on the CPU: its first ``layers``, and its language-model head if asked."""
+    """The text model on the CPU, with its language-model head if asked.
+
+    Of a plain checkpoint only that is read, and only its first ``layers``. Any other is loaded
+    whole, exactly as transformers would for generating text.
+    """
     from transformers import AutoModel, AutoModelForCausalLM
 
-    options: dict[str, Any] = {}
-    config = load_config(source)
-    options["config"] = copy.deepcopy(
-        config.text_config if config.model_type == "gemma3" else config
-    )
-    if layers is not None:
-        text = options["config"].get_text_config()
-        text.update(shortened(text, layers))
-    if config.model_type == "gemma3":
+    config, plain = load_config(source), is_plain(source)
+    if (source.folder() / "adapter_config.json").exists() and not find_spec("peft"):
+        raise ModelUnavailableError(f"{source.name!r} holds an adapter: pip install peft")
+    wrapped, options = config.model_type == "gemma3", {}
+    if plain:
+        options["config"] = copy.deepcopy(config.text_config if wrapped else config)
+        if layers is not None:
+            text = options["config"].get_text_config()
+            text.update(shortened(text, layers))
+    if plain and wrapped:
         options["key_mapping"] = {
             _WRAPPED_BACKBONE: "model." if head else "",
             r"^language_model\.lm_head\.": "lm_head.",
@@ -100,7 +121,7 @@ def load_model(
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         options["attn_implementation"] = "eager"  # The fused kernels leave soft-capping out.
     with reading(source) as folder:
-        model, report = (AutoModelForCausalLM if head else AutoModel).from_pretrained(
+        model, report = (AutoModel if plain and not head else AutoModelForCausalLM).from_pretrained(
             folder,
             dtype=dtype,
             use_safetensors=True,
@@ -114,4 +135,9 @@ def load_model(
             f"{source.name!r} is missing {len(missing)} weights, such as {missing[0]!r}. "
             "Download or save it again."
         )
+    if plain and wrapped:
+        # Saving would else undo the mapping, and write the wrapper's names beside a text config.
+        model._weight_conversions = []
+    if not plain and not head:
+        model = getattr(model.base_model, "language_model", model.base_model)
     return model.eval()

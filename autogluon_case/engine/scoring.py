@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from autogluon_case.engine import decoder
-from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.backbone import Backbone, layers_to_load
 from autogluon_case.engine.batch import Batch, Row
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.locking import locked
 
 _POSITIONS_AT_ONCE = 128
 
@@ -20,10 +20,10 @@ _POSITIONS_AT_ONCE = 128
 class Scorer:
     def __init__(self, source: ModelSource, device: torch.device, dtype: torch.dtype) -> None:
         config = text_config(source)
-        if not decoder.is_supported(config):
+        if not layers_to_load(source, 1):
             raise ValueError(
                 f"CASEClassifier supports Llama, Mistral, Qwen and Gemma 3 models, "
-                f"not this {config.model_type!r} one."
+                f"with no adapter or quantisation, and not this {config.model_type!r} one."
             )
         model = load_model(source, dtype, head=True)
         self.head = Linear(model.lm_head.weight.to(device))
@@ -67,4 +67,4 @@ class Scorer:
         return logits.log_softmax(-1).gather(1, tokens.to(self.device)[:, None])[:, 0].cpu()
 
 
-load_scorer = lru_cache(maxsize=1)(Scorer)
+load_scorer = locked(lru_cache(maxsize=1)(Scorer))

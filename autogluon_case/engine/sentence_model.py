@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +15,7 @@ from autogluon_case.engine import hardware
 from autogluon_case.engine.disk_cache import DiskCache
 from autogluon_case.engine.loading import reading, shortened, text_config
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.locking import LOCK
 
 DEFAULT_SENTENCE_MODEL = "intfloat/e5-small-v2"
 MAX_SENTENCE_TOKENS = 160
@@ -27,7 +27,6 @@ Folder = str | os.PathLike[str] | None
 _vectors: LRUCache[tuple[object, ...], np.ndarray] = LRUCache(
     1 << 29, getsizeof=lambda vector: vector.nbytes + 500
 )
-_lock = threading.RLock()
 
 
 def is_sentence_model(source: ModelSource) -> bool:
@@ -65,10 +64,11 @@ class SentenceModel:
 
     @property
     def max_tokens(self) -> float:
-        return _load(self.source, self.layers, "cpu").max_seq_length
+        with LOCK:
+            return _load(self.source, self.layers, "cpu").max_seq_length
 
     def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
-        with _lock:
+        with LOCK:
             tokenizer = _load(self.source, self.layers, "cpu").tokenizer
             if hasattr(tokenizer, "encode_batch"):
                 return [e.ids for e in tokenizer.encode_batch(sentences, add_special_tokens=False)]
@@ -89,7 +89,7 @@ class SentenceModel:
         cache_dir: Folder = None,
     ) -> np.ndarray:
         """One vector for each of ``sentences``."""
-        with _lock:
+        with LOCK:
             found = {s: _vectors[self, s] for s in sentences if (self, s) in _vectors}
             if cache_dir:
                 keys = dict(zip(self._keys(sentences), sentences, strict=True))
@@ -106,7 +106,7 @@ class SentenceModel:
     def compute(self, sentences: Sequence[str], device: str, verbose: bool = False) -> np.ndarray:
         """Past the caches."""
         chosen = hardware.choose_device(hardware.if_present(device))
-        with _lock:
+        with LOCK:
             return _load(self.source, self.layers, str(chosen)).encode(
                 list(sentences),
                 prompt=self.prompt,
@@ -118,6 +118,11 @@ class SentenceModel:
         settings = (self.source.revision, self.prompt, self.layers)
         keys = (repr((*settings, sentence)).encode() for sentence in sentences)
         return [hashlib.blake2b(key, digest_size=20).digest() for key in keys]
+
+
+def unload() -> None:
+    _vectors.clear()
+    _load.cache_clear()
 
 
 @lru_cache(maxsize=2)

@@ -3,97 +3,101 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
-_NOT_FILES = ["onnx/*", "openvino/*", "original/*"]
+from autogluon_case.engine import hub
+from autogluon_case.engine.hub import ModelUnavailableError
+
+BUNDLES = "case_models"
+BUNDLE_FILE = "case_model.json"
+BUNDLE_FORMAT_VERSION = 1
 _FINGERPRINT = "sha256:"
-
-_snapshots: dict[tuple[str, str | None], Path] = {}
-
-
-class ModelUnavailableError(OSError):
-    """A model's files are missing, incomplete, or not those that were fitted with."""
+# A sentence model keeps its pooling settings one level down.
+FILES_READ = (*hub.SETTINGS, hub.WEIGHTS, "model-*-of-*.safetensors", "[0-9]_*/*")
+_FILES_ONCE_HASHED = ("*.json", "*.safetensors", "*.txt", "*.model", "[0-9]_*/*")
 
 
 @dataclass(frozen=True)
 class ModelSource:
-    """A hub name with its commit, or a folder with the hash of its files."""
+    """A hub name with its commit, or a folder with the hash of its files.
+
+    ``places`` are other folders where the same files may be.
+    """
 
     name: str
     revision: str
+    places: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def pin(cls, model: str | os.PathLike[str], revision: str | None = None) -> ModelSource:
         folder = Path(model).expanduser()
         if folder.is_dir():
-            return cls(str(folder.resolve()), _fingerprint(folder))
+            as_given = () if folder.is_absolute() else (str(folder),)
+            return cls(str(folder.resolve()), _fingerprint(folder, FILES_READ), as_given)
         name = os.fspath(model)
         if isinstance(model, os.PathLike) or folder.is_absolute() or name.startswith((".", "~")):
             raise ModelUnavailableError(f"The model folder {name!r} does not exist.")
-        return cls(name, _snapshot(name, revision).name)
+        return cls(name, hub.snapshot(name, revision).name)
+
+    @property
+    def is_local(self) -> bool:
+        return self.revision.startswith(_FINGERPRINT)
+
+    @property
+    def bundle_name(self) -> str:
+        return self.revision.removeprefix(_FINGERPRINT)[:16]
+
+    def look_near(self, predictor: Path, first_saved_at: Path) -> None:
+        """A predictor may hold the model, or have moved together with its folder."""
+        places = [predictor.resolve() / BUNDLES / self.bundle_name]
+        if Path(self.name).is_absolute() and Path(self.name).anchor == first_saved_at.anchor:
+            places.append(predictor.resolve() / os.path.relpath(self.name, first_saved_at))
+        relative = [place for place in self.places if not Path(place).is_absolute()]
+        found = [os.path.normpath(place) for place in places if place.is_dir()]
+        object.__setattr__(self, "places", (*found, *relative))
 
     def folder(self) -> Path:
-        if not self.revision.startswith(_FINGERPRINT):
-            return _snapshot(self.name, self.revision)
-        folder = Path(self.name)
-        if not folder.is_dir() or _fingerprint(folder) != self.revision:
-            state = "has changed since the fit" if folder.is_dir() else "is missing"
-            raise ModelUnavailableError(
-                f"The model folder {self.name!r} {state}. Put the same files back there, "
-                "or fit again."
-            )
-        return folder
-
-
-def _snapshot(name: str, revision: str | None) -> Path:
-    known = _snapshots.get((name, revision))
-    if known is not None and known.is_dir():
-        return known
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import tqdm
-
-    class LateBar(tqdm):
-        """Stays hidden when the files are there already."""
-
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs | {"delay": 2})
-
-    try:
-        folder = Path(
-            snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=_FILES,
-                ignore_patterns=_NOT_FILES,
-                tqdm_class=LateBar,
-            )
-        )
-    except (OSError, ValueError) as error:
-        pinned = f" --revision {revision}" if revision else ""
+        places = [Path(place) for place in self.places]
+        if bundle := next(filter(self._is_bundled_in, places), None):
+            return bundle
+        if not self.is_local:
+            return hub.snapshot(self.name, self.revision)
+        present = [place for place in (Path(self.name), *places) if place.is_dir()]
+        for place in present:
+            hashes = (_fingerprint(place, files) for files in (FILES_READ, _FILES_ONCE_HASHED))
+            if self.revision in hashes:
+                return place
+        state = "has changed since the fit" if present else "is missing"
         raise ModelUnavailableError(
-            f"Could not get the model {name!r} ({type(error).__name__}).\n"
-            "  1. Check the spelling: it must be a Hugging Face name or an existing folder.\n"
-            f"  2. If it is gated, accept its terms at https://huggingface.co/{name} and run "
-            "`hf auth login`, or set HF_TOKEN.\n"
-            f"  3. To work offline, first run `hf download {name}{pinned}` with a connection."
-        ) from error
-    _snapshots[name, revision] = _snapshots[name, folder.name] = folder
-    return folder
+            f"The model folder {self.name!r} {state}. Put the same files back there, or fit again."
+        )
+
+    def _is_bundled_in(self, place: Path) -> bool:
+        if not (place / BUNDLE_FILE).exists():
+            return False
+        record = json.loads((place / BUNDLE_FILE).read_text(encoding="utf-8"))
+        if record["format_version"] > BUNDLE_FORMAT_VERSION:
+            raise ValueError(f"{place} was written by a newer autogluon_case. Upgrade the package.")
+        return record["revision"] == self.revision
 
 
-def _fingerprint(folder: Path) -> str:
+def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
+
+
+def _fingerprint(folder: Path, patterns: Iterable[str]) -> str:
     digest = hashlib.sha256()
-    # A sentence model keeps its pooling settings one level down.
-    patterns = [*_FILES, "[0-9]_*/*"]
-    for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):
+    for path in files_in(folder, patterns):
         stat = path.stat()
         digest.update(path.name.encode())
         digest.update(_file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    if (folder / "adapter_config.json").exists():
+        digest.update(b"adapted")  # Vectors stored without the adapter must not pass for these.
     return _FINGERPRINT + digest.hexdigest()
 
 

@@ -101,7 +101,7 @@ def _appending_generator(state: State) -> None:
         del state[name]
     state |= {"task": None, "_known": None}
     if state["_is_fit"]:
-        state |= {"num_cpus_": None, "composes_text_": False}
+        state |= {"num_cpus_": None, "composes_text_": False, "typical_": {}}
 
 
 def _case_generator(state: State) -> None:
@@ -112,6 +112,7 @@ def _case_generator(state: State) -> None:
         state["taken_"] = state.pop("_taken")
         state["carries_vectors_"] = state.pop("_carries_vectors", False)
         state |= {"quantities_": {}, "text_chars_": MAX_CELL_CHARS}
+        state["word_columns_"] = state["raw_columns_"]
         if state["tfidf_"]:
             state["tfidf_"].cell_chars = MAX_CELL_CHARS
 

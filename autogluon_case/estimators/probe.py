@@ -13,11 +13,12 @@ from autogluon_case.encoders.ngrams import ngram_columns
 from autogluon_case.encoders.plan import Limits
 from autogluon_case.encoders.typed import TypedColumns
 from autogluon_case.estimators.base import draw_seed, training_frame
+from autogluon_case.estimators.explanation import Explanation, explain_rows
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.outputs import Classes, Numbers, Output, for_classes
 from autogluon_case.heads.probe import Probe, Rows
-from autogluon_case.text.columns import TableProfile
+from autogluon_case.text.columns import TableProfile, typical_values
 from autogluon_case.text.frames import chunks, to_pandas
 from autogluon_case.text.targets import as_labels
 
@@ -67,7 +68,20 @@ class _ProbeEstimator(EmbeddingParameters):
             probe.fit(_rows(frame, packed, texts, typed), targets, weight, deadline)
         self.transformer_, self.probe_ = transformer, probe
         self.text_columns_, self.typed_columns_ = texts, typed
+        self.word_columns_ = profile.of_kinds("words", "code", among=named)
+        self.typical_ = typical_values(frame)
         self._record_columns(X, frame)
+
+    def explain(self, X: Any, verbose: bool = True) -> Explanation:
+        """Which words moved each prediction. The same as ``explain(self, X)``."""
+        frame = self._fitted_frame(X)
+        frame = frame[[name for name in self._column_names if name in frame]]
+        return explain_rows(self._labelled, frame, self.word_columns_, self.typical_, verbose)
+
+    def _labelled(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
+        if not hasattr(self, "classes_"):
+            return pd.Series(self._predict(frame, ()))
+        return pd.DataFrame(self._predict(frame, self.classes_.shape), columns=self.classes_)
 
     def _columns_read(self) -> list[str]:
         return self.typed_columns_.columns

@@ -22,6 +22,7 @@ from autogluon_case.estimators.stored import Stamped
 from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.task import Report, Result, Task
 from autogluon_case.text.cells import column_texts
+from autogluon_case.text.columns import typical_values
 from autogluon_case.text.frames import as_frame, row_hashes
 from autogluon_case.text.targets import as_labels
 
@@ -118,7 +119,7 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
         task, self.task = self.task or Task(y, kwargs.get("problem_type"), limits), None
         fewer_cpus = task.num_cpus and task.num_cpus < torch.get_num_threads()
         self.num_cpus_ = task.num_cpus if fewer_cpus else None
-        self.composes_text_ = True
+        self.composes_text_, self.typical_ = True, typical_values(X)
         self.base_ = self._new_base(task)
         special: dict[str, list[str]] = {}
         out = X[[]]

@@ -97,12 +97,14 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.text_columns_: list[str] = []
         self.quantities_: dict[str, Quantity] = {}
         self.text_chars_ = LONG_CELL_CHARS
+        self.word_columns_: list[str] = []
         self.taken_ = sorted(n for n in taken if n.startswith(("case_", "tfidf_", "number_")))
         rows, labels = priming_rows(X, task.labels, self.prime_from, self.label)
         profile, columns = TableProfile(rows), self.params["columns"]
         named = None if isinstance(columns, str | None) else profile.choose(columns)
         alone = self.base is False and not task.is_nested
         embeds = bool(self.force or named or alone or profile.of_kinds("words"))
+        self.word_columns_ = profile.of_kinds("words", "code", among=named)
         quantities = profile.quantities(named)
         odd_numbers = not all(quantity.is_plain for quantity in quantities.values())
         if not (embeds or odd_numbers or profile.of_kinds("code")):

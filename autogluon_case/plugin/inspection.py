@@ -1,5 +1,6 @@
 """Looking into a fitted predictor."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -7,14 +8,19 @@ from autogluon.common.features.types import S_TEXT_NGRAM
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case.engine.loading import load_tokenizer
+from autogluon_case.estimators.explanation import Explanation, explain_rows
+from autogluon_case.estimators.probe import CASEProbeClassifier, CASEProbeRegressor
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.plugin import side_columns
-from autogluon_case.plugin.appending import AppendingGenerator, nested
+from autogluon_case.plugin.appending import AppendingGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
-from autogluon_case.plugin.seam import generator_of
+from autogluon_case.plugin.seam import generator_of, with_generator
+from autogluon_case.plugin.serving import fitted_generators
 from autogluon_case.text.cells import cell_text
+from autogluon_case.text.frames import as_frame, sample_rows, select
 
 _MOST_CLASSES_IN_LEGEND = 20
+_MOST_ROWS_SHUFFLED = 5000  # As in AutoGluon.
 
 
 def prompt_text(predictor: TabularPredictor, rows: pd.DataFrame | None = None) -> str:
@@ -26,6 +32,32 @@ def prompt_text(predictor: TabularPredictor, rows: pd.DataFrame | None = None) -
     return str(load_tokenizer(transformer.encoder_.source).decode(ids)) if ids else ""
 
 
+def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
+    """Which words moved each of ``rows``' predictions, and by how much.
+
+    ``predictor`` is a ``TabularPredictor``, whose best model is explained, or a
+    ``CASEProbeClassifier`` or ``CASEProbeRegressor``.
+    """
+    if isinstance(predictor, CASEProbeClassifier | CASEProbeRegressor):
+        return predictor.explain(rows, verbose)
+    if not isinstance(predictor, TabularPredictor):
+        raise TypeError(f"Expected a TabularPredictor or a CASE probe, got {type(predictor)}.")
+    generators = _generators(predictor)
+    names = [str(name) for name in predictor.features()]
+    words = {name for each in generators for name in getattr(each, "word_columns_", [])}
+
+    def predict(frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
+        if predictor.problem_type == "quantile":
+            middle = min(predictor.quantile_levels, key=lambda level: abs(level - 0.5))
+            return predictor.predict(frame)[middle]
+        if not predictor.can_predict_proba:
+            return predictor.predict(frame)
+        return predictor.predict_proba(frame)[predictor.class_labels]
+
+    frame = select(as_frame(rows, only=names), names)
+    return explain_rows(predict, frame, words, generators[0].typical_, verbose)
+
+
 def grouped_importance(
     predictor: TabularPredictor, data: pd.DataFrame, **options: Any
 ) -> pd.DataFrame:
@@ -34,9 +66,9 @@ def grouped_importance(
     ``data`` is embedded once. ``options`` go to ``predictor.feature_importance``.
     """
     generators = _generators(predictor)
-    if not generators:
-        raise ValueError("This predictor was not fitted with a CASE or cell generator.")
-    present = predictor.transform_features(data.head(1)).columns
+    data = sample_rows(data, options.get("subsample_size", _MOST_ROWS_SHUFFLED) or len(data))
+    features = predictor.transform_features(data)
+    present = features.columns
     ngrams = predictor.feature_metadata.get_features(required_special_types=[S_TEXT_NGRAM])
     groups = {"CASE": [side_columns.VECTORS], "cell embeddings": [side_columns.CELLS]}
     groups["n-grams"] = [side_columns.TEXTS, *ngrams]
@@ -45,11 +77,19 @@ def grouped_importance(
         groups[stems[name.partition("_")[0]]].append(name)
     grouped = {name for names in groups.values() for name in names}
     groups["other features"] = [name for name in present if name not in grouped]
-    features = [(group, [n for n in names if n in present]) for group, names in groups.items()]
-    features = [(group, names) for group, names in features if names]
-    return predictor.feature_importance(
-        data, features=features, feature_stage="transformed", **options
-    )
+    parts = {group: features[present.intersection(names)] for group, names in groups.items()}
+    parts = {group: part for group, part in parts.items() if part.shape[1]}
+
+    # AutoGluon shuffles a group of columns through one array, which spoils categories. So it is
+    # given one column of row numbers for each group.
+    def look_up(numbers: pd.DataFrame) -> pd.DataFrame:
+        shuffled = (part.iloc[numbers[g]].set_axis(numbers.index) for g, part in parts.items())
+        return pd.concat(shuffled, axis=1)[present]
+
+    numbers = pd.DataFrame(dict.fromkeys(parts, range(len(data))))
+    numbers[predictor.label] = data[predictor.label].to_numpy()
+    stand_in = SimpleNamespace(features_in=list(parts), transform=look_up)
+    return with_generator(predictor, stand_in).feature_importance(numbers, **options)
 
 
 def plot_rows(predictor: TabularPredictor, data: pd.DataFrame, ax: Any = None) -> Any:
@@ -87,7 +127,9 @@ def plot_rows(predictor: TabularPredictor, data: pd.DataFrame, ax: Any = None) -
 def _generators(predictor: TabularPredictor) -> list[AppendingGenerator]:
     if not predictor.is_fit:
         raise ValueError("The predictor is not fitted.")
-    return [found for found in nested(generator_of(predictor), "base_") if found.is_fit()]
+    if generators := fitted_generators(generator_of(predictor)):
+        return generators
+    raise ValueError("This predictor was not fitted with a CASE or cell generator.")
 
 
 def _transformer(predictor: TabularPredictor) -> CASETransformer:

@@ -2,8 +2,9 @@
 
 AutoGluon tells a feature generator neither the class names, nor which rows are held out, nor its
 limits, and lets it add no model. So ``install`` wraps the constructor and ``fit`` of
-``TabularPredictor``. A call without one of our generators or presets goes straight through. For
-the others, the predictor's learner gains ``_Briefing`` while it fits.
+``TabularPredictor``, and the methods that load, persist and deploy one. A call without one of our
+generators or presets goes straight through. For the others, the predictor's learner gains
+``_Briefing`` while it fits.
 """
 
 import copy
@@ -13,6 +14,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,8 @@ from autogluon.tabular import TabularPredictor
 from autogluon.tabular.configs.presets_configs import tabular_presets_alias, tabular_presets_dict
 
 from autogluon_case.encoders.plan import Limits
-from autogluon_case.plugin import portfolio
+from autogluon_case.engine import memory
+from autogluon_case.plugin import portfolio, serving
 from autogluon_case.plugin.appending import AppendingGenerator, logger, outermost, unfitted_copy
 from autogluon_case.plugin.priming import Splits, without_labels_of
 from autogluon_case.plugin.summary import Score, log_summary
@@ -37,7 +40,14 @@ _LEFT_AFTER_TRIALS = 0.1  # The least share of the time limit that the real fit 
 
 
 def install() -> None:
-    for name, wrap in (("__init__", _wrap_init), ("fit", _wrap_fit)):
+    for name, wrap in (
+        ("__init__", _wrap_init),
+        ("fit", _wrap_fit),
+        ("_set_post_fit_vars", _wrap_loading),
+        ("persist", _wrap_persist),
+        ("unpersist", _wrap_unpersist),
+        ("clone_for_deployment", _wrap_deployment),
+    ):
         current = getattr(TabularPredictor, name)
         stock = getattr(current, "before_case", current)  # A second import replaces the first.
         wrapper: Any = functools.wraps(stock)(wrap(stock))
@@ -47,6 +57,14 @@ def install() -> None:
 
 def generator_of(predictor: TabularPredictor) -> AbstractFeatureGenerator:
     return predictor._learner.feature_generator
+
+
+def with_generator(predictor: TabularPredictor, generator: Any) -> TabularPredictor:
+    """A shallow copy whose features come from ``generator``."""
+    other = copy.copy(predictor)
+    other._learner = copy.copy(predictor._learner)
+    other._learner.feature_generator = generator
+    return other
 
 
 def _wrap_init(stock: Callable[..., None]) -> Callable[..., None]:
@@ -85,6 +103,73 @@ def _wrap_fit(stock: Callable[..., Any]) -> Callable[..., Any]:
         return _fit(stock, predictor, given, options)
 
     return fit
+
+
+def _wrap_loading(stock: Callable[..., None]) -> Callable[..., None]:
+    """``load`` has begun before a pickle imports this package, but calls this afterwards."""
+
+    def set_up(predictor: Any, *args: Any, **kwargs: Any) -> None:
+        stock(predictor, *args, **kwargs)
+        for source in serving.sources_of(generator_of(predictor)):
+            source.look_near(Path(predictor.path), Path(predictor._learner.path_context_og))
+
+    return set_up
+
+
+def _wrap_persist(stock: Callable[..., list[str]]) -> Callable[..., list[str]]:
+    def persist(predictor: Any, *args: Any, **kwargs: Any) -> list[str]:
+        names = stock(predictor, *args, **kwargs)
+        if outermost(generator_of(predictor)):
+            serving.warm_up(predictor, generator_of(predictor), names)
+        return names
+
+    return persist
+
+
+def _wrap_unpersist(stock: Callable[..., list[str]]) -> Callable[..., list[str]]:
+    def unpersist(predictor: Any, *args: Any, **kwargs: Any) -> list[str]:
+        names = stock(predictor, *args, **kwargs)
+        if outermost(generator_of(predictor)) and not predictor.model_names(persisted=True):
+            memory.release()
+        return names
+
+    return unpersist
+
+
+def _wrap_deployment(stock: Callable[..., Any]) -> Callable[..., Any]:
+    def clone(predictor: Any, path: str, *, return_clone: bool = False, **kwargs: Any) -> Any:
+        if not predictor.is_fit or not _has_ours(predictor):
+            return stock(predictor, path, return_clone=return_clone, **kwargs)
+        cloned = stock(predictor, path, return_clone=True, **kwargs)
+        generator, folder = generator_of(cloned), Path(cloned.path)
+        # The model may have moved with the original, and the clone lies elsewhere.
+        originals = serving.sources_of(generator_of(predictor))
+        for source, original in zip(serving.sources_of(generator), originals, strict=True):
+            vars(source)["places"] = original.places
+        models = [fold for name in _our_models(cloned) for fold in _folds(cloned, name)]
+        serving.pack(folder, generator, models)
+        for model in models:
+            model.save()
+        cloned.save(silent=True)
+        return cloned if return_clone else cloned.path
+
+    return clone
+
+
+def _has_ours(predictor: Any) -> bool:
+    return bool(outermost(generator_of(predictor)) or _our_models(predictor))
+
+
+def _our_models(predictor: Any) -> list[str]:
+    types = predictor._trainer.get_models_attribute_dict("type_inner")
+    return [name for name, kind in types.items() if portfolio.is_ours(kind)]
+
+
+def _folds(predictor: Any, name: str) -> list[Any]:
+    model = predictor._trainer.load_model(name)
+    return (
+        [model.load_child(child) for child in model.models] if hasattr(model, "models") else [model]
+    )
 
 
 @apply_presets(tabular_presets_dict, tabular_presets_alias)

@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from autogluon_case.text.cells import LONG_CELL_CHARS, column_texts
-from autogluon_case.text.frames import select
+from autogluon_case.text.frames import sample_rows, select
 from autogluon_case.text.quantities import Quantity
 
 MAX_AUTO_COLUMNS = 24
@@ -184,6 +184,21 @@ class TableProfile:
         names = self.frame.columns if among is None else among
         untyped = (name for name in names if not is_typed(self.frame[name]))
         return {name: found for name in untyped if (found := self[name].quantity)}
+
+
+def typical_values(frame: pd.DataFrame) -> dict[str, Any]:
+    """Each column's median, or its commonest value if that repeats."""
+    typical = {}
+    for name, column in sample_rows(frame, _SAMPLE_ROWS).items():
+        values = column.dropna()
+        if len(values) and is_typed(column):
+            typical[name] = values.sort_values().iloc[len(values) // 2]
+        elif len(values):
+            texts = column_texts(values, short=False, limit=_SAMPLE_CHARS)
+            text, count = Counter(texts).most_common(1)[0]
+            if count > 1 and len(text) < _SAMPLE_CHARS:
+                typical[name] = values.iloc[texts.index(text)]
+    return typical
 
 
 def is_typed(column: pd.Series) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from autogluon_case.locking import LOCK, locked
 from autogluon_case.text.cells import cell_text, column_texts
 from autogluon_case.text.frames import select
 
@@ -24,6 +25,7 @@ _CHARS_PER_TOKEN = 32  # Text is cut to this many characters a token before it i
 Tokens = list[int]
 
 
+@locked  # A call changes the tokenizer's settings.
 def encode_texts(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[Tokens]:
     """No special token is added, and one that is spelt out in a text stays text."""
     if not texts:
@@ -40,6 +42,7 @@ class RowFormat(ABC):
     """
 
     short_numbers: bool
+    unnamed_label: str
     separator: Tokens
     cue: Tokens  # Ends a query row: the label comes next.
     row_end: Tokens
@@ -58,7 +61,8 @@ class RowFormat(ABC):
         self.columns = list(columns)
         self.label_name = cell_text(label_name)
         self.cell_tokens = cell_tokens
-        self.set_markers()
+        with LOCK:
+            self.set_markers()
         self._room = row_tokens - len(self.cue) - len(self.separator) * len(columns)
         if len(columns) > MAX_COLUMNS or self._room < len(columns):
             raise ValueError(
@@ -144,6 +148,7 @@ class RowFormat(ABC):
         names = [cell_text(name) for name in self.columns]
         return self._join(self._fit_room(self._encode_cells(names, self.cell_tokens)))
 
+    @locked
     def _added_bos(self) -> Tokens:
         bos = self.tokenizer.bos_token_id
         return [bos] if self.tokenizer("a")["input_ids"][:1] == [bos] else []
@@ -153,6 +158,7 @@ class PlainFormat(RowFormat):
     """``cell | cell | label_name: value``, which stock models read well."""
 
     short_numbers = True
+    unnamed_label = "label"
 
     def set_markers(self) -> None:
         self.separator, colon, self.row_end = self._encode([" |", ":", "\n"])
@@ -178,6 +184,7 @@ class PaperFormat(RowFormat):
     """The released checkpoint's format: four spaces between cells, and BOS before the label."""
 
     short_numbers = False
+    unnamed_label = "target"
     _BREAKS = re.compile("[\t\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
     _SEPARATOR = "    "
 
@@ -197,6 +204,15 @@ class PaperFormat(RowFormat):
 
     def number_label(self, value: float) -> str:
         return f"{float(cell_text(value)):+.4e}"
+
+    def class_labels(self, names: Sequence[str]) -> list[Tokens]:
+        """A class that parses as a number is written as one, unless two would then merge."""
+        numbers = pd.to_numeric(pd.Series(names, dtype=object), errors="coerce").astype(float)
+        written = [
+            f"{number:+.4e}" if np.isfinite(number) else name
+            for name, number in zip(names, numbers, strict=True)
+        ]
+        return super().class_labels(written if len(set(written)) == len(names) else names)
 
 
 FORMATS: dict[str, type[RowFormat]] = {"plain": PlainFormat, "paper": PaperFormat}

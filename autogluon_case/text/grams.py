@@ -1,6 +1,5 @@
 """Counts of hashed n-grams, for any script. Stored models depend on these very hashes."""
 
-import threading
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
@@ -8,6 +7,8 @@ from typing import Literal
 import numpy as np
 from cachetools import LRUCache
 from scipy import sparse
+
+from autogluon_case.locking import LOCK
 
 Unit = Literal["characters", "words"]
 
@@ -22,21 +23,20 @@ _POWERS = np.cumprod(np.full(64, _ODD))
 _remembered: LRUCache[tuple[Unit, str], np.ndarray] = LRUCache(
     1 << 27, getsizeof=lambda row: row.nbytes + 400
 )
-_lock = threading.Lock()
 
 
 def count_grams(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
     """Characters come in runs of 3 or 4 in Latin, 2 to 4 in other alphabets, and 1 or 2 in
     Chinese and its like. Words come alone and in pairs.
     """
-    with _lock:
+    with LOCK:
         known = {text: _remembered.get((unit, text)) for text in texts}
     new = [text for text, row in known.items() if row is None]
     for part in split_by_length(new, _CHARS_AT_ONCE):
         known.update(zip(part, _count(part, _FINDERS[unit]), strict=True))
     rows = [known[text] for text in texts]
     if sum(row.nbytes + 400 for row in rows) < _remembered.maxsize / 2:
-        with _lock:
+        with LOCK:
             _remembered.update({(unit, text): known[text].copy() for text in new})
     packed = np.concatenate([np.empty(0, np.uint32), *rows])
     counts = (packed & ((1 << _COUNT_BITS) - 1)).astype(np.float32)

@@ -11,7 +11,6 @@ from autogluon_case.text.formats import RowFormat, Tokens
 from autogluon_case.text.frames import to_pandas
 
 TARGET_TYPES = ("auto", "classification", "regression")
-DEFAULT_LABEL_NAME = "label"
 _MOST_INTEGER_CLASSES = 20
 _LONGEST_NUMBER = 20
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -21,7 +20,7 @@ _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 class Target:
     """``codes`` holds each row's class, 0 for a number, or -1 without a label."""
 
-    name: str
+    name: str | None
     codes: np.ndarray
     class_names: list[str] | None = None
     numbers: np.ndarray | None = None
@@ -31,9 +30,9 @@ class Target:
         if target_type not in TARGET_TYPES:
             raise ValueError(f"target_type must be one of {TARGET_TYPES}, got {target_type!r}.")
         if y is None:
-            return cls(DEFAULT_LABEL_NAME, np.full(len(X), -1))
+            return cls(None, np.full(len(X), -1))
         labels = as_labels(y, X)
-        name = DEFAULT_LABEL_NAME if labels.name is None else cell_text(labels.name)
+        name = None if labels.name is None else cell_text(labels.name)
         labels = labels.astype(object).where(labels.notna(), None)
         if target_type == "regression" or (target_type == "auto" and _is_quantity(labels.dropna())):
             try:

@@ -7,6 +7,7 @@ from autogluon.common.features.feature_metadata import FeatureMetadata
 from autogluon.core.models import AbstractModel
 from autogluon.core.utils.exceptions import ConstraintViolationError
 
+from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.stored import Stamped
 
 
@@ -32,6 +33,10 @@ class SideColumnModel(Stamped, AbstractModel):
     @classmethod
     def _get_default_ag_args(cls) -> dict[str, Any]:
         return {**super()._get_default_ag_args(), "valid_stacker": False}
+
+    def prepare_to_deploy(self) -> list[ModelSource]:
+        """The pretrained models that must travel with it."""
+        return []
 
     def _more_tags(self) -> dict[str, bool]:
         return {"can_refit_full": True}

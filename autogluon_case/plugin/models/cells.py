@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from autogluon_case.encoders.cells import cell_seconds
 from autogluon_case.encoders.plan import TimeBudgetError, require_time
 from autogluon_case.engine.hardware import limit_threads
 from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
+from autogluon_case.engine.source import ModelSource
 from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
 from autogluon_case.heads.cell_learner import CellLearner, Examples
 from autogluon_case.plugin import side_columns
@@ -71,6 +73,19 @@ class _CellModel(SideColumnModel):
         except TimeBudgetError as error:
             raise TimeLimitExceeded from error
         self.params_trained["epochs"] = self.model.best_epoch_
+
+    def prepare_to_deploy(self) -> list[ModelSource]:
+        frozen = self.model is not None and isinstance(self.model.inputs, FrozenInputs)
+        return [self.model.inputs.model.source] if frozen else []
+
+    def set_contexts(self, path_context: str) -> None:
+        """On loading. A model lies two folders inside its predictor, and a fold three."""
+        before = Path(self.path).resolve()
+        super().set_contexts(path_context)
+        here = Path(path_context).resolve()
+        steps = 1 if here.parent.name == "models" else 2
+        for source in self.prepare_to_deploy():
+            source.look_near(here.parents[steps], before.parents[steps])
 
     def _inputs(
         self, train: Examples, valid: Examples | None, device: str, deadline: float

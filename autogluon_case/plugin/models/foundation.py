@@ -12,11 +12,20 @@ from autogluon.core.models import AbstractModel
 from autogluon.core.utils.exceptions import TimeLimitExceeded
 from autogluon.tabular.models.tabicl.tabicl_model import TabICLModel
 from autogluon.tabular.models.tabpfnv2.tabpfnv2_5_model import RealTabPFNv2Model
+from huggingface_hub import constants
 
+from autogluon_case.engine.source import ModelSource
 from autogluon_case.plugin.models.base import skip
 
-_TRIAL_ROWS = 256
+_TRIAL_ROWS = (64, 64, 256)  # The first only warms up.
 _ATTENTION_ROWS = 4000  # From about here, the cost grows with the square of the rows.
+
+
+def _extrapolated(trials: list[float], n_rows: int) -> float:
+    """A prediction has a fixed cost, and only the rest grows with the training rows."""
+    (few, more), (quick, slow) = _TRIAL_ROWS[-2:], trials[-2:]
+    per_row = max(0.0, slow - quick) / (more - few)
+    return slow + per_row * (n_rows * (1 + n_rows / _ATTENTION_ROWS) - more)
 
 
 class _InContextModel(AbstractModel):
@@ -28,6 +37,10 @@ class _InContextModel(AbstractModel):
 
     def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _must_download(self) -> bool:
+        """Asked only of a library that does not itself honour the hub's offline mode."""
+        return False
 
     def _get_model_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         params = dict(super()._get_model_params(*args, **kwargs))
@@ -54,21 +67,29 @@ class _InContextModel(AbstractModel):
         self, X: pd.DataFrame, y: pd.Series, time_limit: float | None = None, **kwargs: Any
     ) -> None:
         start = time.monotonic()
-        if time_limit is not None and len(X) > 2 * _TRIAL_ROWS:
-            # All the work is in predicting, which AutoGluon does not stop: time a small one first.
-            self._fit_or_skip(X.iloc[:_TRIAL_ROWS], y.iloc[:_TRIAL_ROWS], **kwargs)
-            fitted = time.monotonic()
-            self.model.predict(self.preprocess(X.iloc[:32]))
-            growth = len(X) / _TRIAL_ROWS * (1 + len(X) / _ATTENTION_ROWS)
-            if fitted - start + (time.monotonic() - fitted) * growth > time_limit:
+        if time_limit is not None and len(X) > 2 * _TRIAL_ROWS[-1]:
+            # All the work is in predicting, which AutoGluon does not stop: time small ones first.
+            trials = [self._time(X.iloc[:rows], y.iloc[:rows], **kwargs) for rows in _TRIAL_ROWS]
+            if time.monotonic() + _extrapolated(trials, len(X)) > start + time_limit:
                 raise TimeLimitExceeded
         self._fit_or_skip(X, y, **kwargs)
+
+    def _time(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> float:
+        self._fit_or_skip(X, y, **kwargs)
+        start = time.monotonic()
+        self.model.predict(self.preprocess(X.iloc[:32]))
+        return time.monotonic() - start
+
+    def prepare_to_deploy(self) -> list[ModelSource]:
+        return []
 
     def _fit_or_skip(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:
         advice = f"download them from {self.weights_url} and set the hyperparameter `checkpoint`"
         checkpoint = self.params.get("checkpoint")
         if checkpoint is not None and not Path(checkpoint).expanduser().is_file():
             raise skip(f"its weights are not at {checkpoint}: {advice}")
+        if checkpoint is None and constants.HF_HUB_OFFLINE and self._must_download():
+            raise skip(f"the hub is offline, and its weights are not here: {advice}")
         try:
             super()._fit(X=X, y=y, **kwargs)
         except (OSError, RuntimeError, ValueError) as error:
@@ -86,6 +107,11 @@ class CASETabICLModel(_InContextModel, TabICLModel):
     def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
         return {"model_path": str(checkpoint), "allow_auto_download": False}
 
+    def prepare_to_deploy(self) -> list[ModelSource]:
+        if self.model is not None:
+            self.model._save_model_weights = True  # What TabICL's own save() sets to pickle them.
+        return []
+
 
 class CASETabPFNModel(_InContextModel, RealTabPFNv2Model):
     """Version 2, whose licence asks only for attribution."""
@@ -99,3 +125,11 @@ class CASETabPFNModel(_InContextModel, RealTabPFNv2Model):
 
     def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
         return {"custom_model_dir": str(checkpoint.parent), "zip_model_path": [checkpoint.name] * 2}
+
+    def _must_download(self) -> bool:
+        params = self._get_model_params()
+        folder = params.pop("custom_model_dir", self.custom_model_dir)
+        path = self._resolve_model_path(
+            hps=params, is_classification=self.problem_type != "regression", custom_model_dir=folder
+        )
+        return path is None or not Path(path).exists()

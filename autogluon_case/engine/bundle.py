@@ -1,0 +1,71 @@
+"""A copy of a model, cut to the layers in use, that travels with a predictor."""
+
+import json
+import re
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from autogluon_case.engine import hub
+from autogluon_case.engine.source import (
+    BUNDLE_FILE,
+    BUNDLE_FORMAT_VERSION,
+    FILES_READ,
+    ModelSource,
+    files_in,
+)
+
+_LAYER = re.compile(r"(?:^|\.)(?:layers?|h|blocks?)\.(\d+)\.")
+_NEVER_READ = re.compile(r"(?:^|\.)(?:lm_head|vision_tower|multi_modal_projector)\.")
+
+
+def write_bundle(source: ModelSource, layers: int | None, target: Path) -> None:
+    """``layers=None`` keeps the weights whole."""
+    folder = source.folder()
+    if folder.resolve() == target.resolve():
+        return
+    shards = hub.weight_files(folder) if layers is not None else []
+    for path in files_in(folder, (*FILES_READ, *hub.LICENCES)):
+        name = path.relative_to(folder).as_posix()
+        if name not in shards:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target / name)
+    if layers is not None:
+        _write_weights(folder, shards, layers, target)
+    _write_licence(source, target)
+    record = {"format_version": BUNDLE_FORMAT_VERSION, "revision": source.revision}
+    (target / BUNDLE_FILE).write_text(json.dumps(record | {"layers": layers}), encoding="utf-8")
+
+
+def _write_weights(folder: Path, shards: list[str], layers: int, target: Path) -> None:
+    def is_read(key: str) -> bool:
+        layer = _LAYER.search(key)
+        return not _NEVER_READ.search(key) and (not layer or int(layer[1]) < layers)
+
+    homes = {}
+    for shard in shards:
+        with safe_open(folder / shard, "pt") as file:
+            kept = {key: file.get_tensor(key) for key in filter(is_read, file.keys())}
+        if kept:
+            save_file(kept, target / shard, metadata={"format": "pt"})
+        homes |= dict.fromkeys(kept, shard)
+    if shards != [hub.WEIGHTS]:
+        index = json.dumps({"metadata": {}, "weight_map": homes})
+        (target / hub.INDEX).write_text(index, encoding="utf-8")
+
+
+def _write_licence(source: ModelSource, target: Path) -> None:
+    """Most repositories name their licence only in the model card."""
+    if files_in(target, ["LICEN[CS]E*"]):
+        return
+    card = "".join(path.read_text(errors="replace") for path in files_in(target, ["README.md"]))
+    named = re.search(r"^license:\s*(\S+)", card, re.MULTILINE)
+    name = Path(source.name).name if source.is_local else f"https://huggingface.co/{source.name}"
+    text = f"These files come from {name}, and may lack its later layers.\n"
+    text += f"Its licence is {named[1]}.\n" if named else "See there for its licence.\n"
+    if named and named[1] == "apache-2.0":  # Which asks for a copy, and is our own too.
+        text += "\n" + (metadata.distribution("autogluon_case").read_text("licenses/LICENSE") or "")
+    (target / "LICENSE").write_text(text, encoding="utf-8")

@@ -1,0 +1,75 @@
+"""A fitted predictor's models: where they are, loading them, and packing them for elsewhere."""
+
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case.engine.bundle import write_bundle
+from autogluon_case.engine.source import BUNDLES, ModelSource
+from autogluon_case.estimators.transformer import CASETransformer
+from autogluon_case.plugin.appending import AppendingGenerator, nested
+
+_TIED_TO_A_MACHINE = {"cache_dir": None, "ray_workers": None}
+
+
+def fitted_generators(generator: Any) -> list[AppendingGenerator]:
+    return [found for found in nested(generator, "base_") if found.is_fit()]
+
+
+def sources_of(generator: Any) -> list[ModelSource]:
+    return [_model_of(transformer).source for transformer in _transformers(generator)]
+
+
+def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> None:
+    """Sends one row, which no cache can hold, through the features and the models."""
+    row = pd.DataFrame(np.nan, [0], predictor.original_features).astype(object)
+    for transformer in _transformers(generator):
+        words = dict.fromkeys(transformer.columns_, uuid.uuid4().hex)
+        transformer.transform(pd.DataFrame(words, [0]))
+    # A user's own generator may refuse a blank row. It then warms up on the first real one.
+    with suppress(KeyError, TypeError, ValueError):
+        predictor.predict_multi(row.infer_objects(), models=models)
+
+
+def pack(folder: Path, generator: Any, models: list[Any]) -> None:
+    """Puts the weights in ``folder``, and cuts the generator's and the models' ties."""
+    needs = [
+        (_model_of(transformer).source, getattr(_model_of(transformer), "layers_loaded", None))
+        for transformer in _transformers(generator)
+    ]
+    needs += [(source, None) for model in models for source in model.prepare_to_deploy()]
+    for source in {source for source, _ in needs}:
+        counts = [layers for other, layers in needs if other == source]
+        most = None if None in counts else max(filter(None, counts))
+        write_bundle(source, most, folder / BUNDLES / source.bundle_name)
+    for source, _ in needs:
+        if source.is_local:
+            vars(source)["name"] = Path(source.name).name
+        source.look_near(folder, folder)
+    for holder in [*fitted_generators(generator), *nested(generator, "base")]:
+        _untie(getattr(holder, "params", {}))
+        _untie(vars(holder))
+    for transformer in _transformers(generator):
+        _untie(vars(transformer))
+
+
+def _untie(settings: dict[str, Any]) -> None:
+    settings |= {name: value for name, value in _TIED_TO_A_MACHINE.items() if name in settings}
+    for name in ("model", "larger_model"):
+        if settings.get(name) and Path(settings[name]).is_absolute():
+            settings[name] = Path(settings[name]).name
+
+
+def _model_of(transformer: Any) -> Any:
+    is_case = isinstance(transformer, CASETransformer)
+    return transformer.encoder_ if is_case else transformer.sentence_model_
+
+
+def _transformers(generator: Any) -> list[Any]:
+    found = (getattr(each, "transformer_", None) for each in fitted_generators(generator))
+    return [transformer for transformer in found if transformer is not None]

@@ -1,0 +1,127 @@
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from autogluon.tabular import TabularPredictor
+from safetensors.torch import load_file
+
+from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
+from autogluon_case.engine import backbone, memory
+from autogluon_case.engine.decoder import SharedPrefixDecoder
+from tests import tiny
+from tests.conftest import QUICK_TREES
+
+WITH_PROBE = QUICK_TREES | {"CASE-PROBE": {}}
+ROWS = tiny.table(24, seed=1)
+ELSEWHERE = """
+import os, sys, pandas as pd
+from concurrent.futures import ThreadPoolExecutor
+from autogluon.tabular import TabularPredictor
+rows = pd.read_pickle("rows.pkl")
+for folder in sys.argv[1:]:
+    predictor = TabularPredictor.load(folder)
+    with ThreadPoolExecutor(8) as pool:
+        parts = pool.map(predictor.predict_proba, [rows[n::8] for n in range(8)])
+    pd.concat(parts).sort_index().to_pickle(f"{folder}.pkl")
+    many = pd.concat([rows.assign(place=f"a new place {n}") for n in range(20)])
+    predictor.predict(many)
+    if os.fork() == 0:
+        predictor.predict(many.assign(name=many["name"] + " and more"))
+        os._exit(0)
+    assert os.wait()[1] == 0
+"""
+
+
+def weights_in(folder):
+    return [key for path in Path(folder).rglob("*.safetensors") for key in load_file(path)]
+
+
+def test_a_clone_serves_elsewhere_from_threads_and_forks(fit, tmp_path):
+    """With no network, no model cache, and the training machine's files gone."""
+    local = tmp_path / "training" / "model"
+    tiny.model("llama").save_pretrained(local, max_shard_size="60KB")
+    tiny.tokenizer().save_pretrained(local)
+    options = {"dtype": "float32", "cache_dir": tmp_path / "training" / "cache"}
+    network = {"encoder": str(local), "epochs": 2, "width": 8}
+    cases = {
+        "hub": (CASEFeatureGenerator(depth=2, context_rows=2, **options), WITH_PROBE),
+        "sentences": (CASEFeatureGenerator("intfloat/e5-small-v2", depth=1), WITH_PROBE),
+        "tokens": (CASEFeatureGenerator(local, depth=0, **options), WITH_PROBE),
+        "cells": (
+            CellFeatureGenerator(local, base=CASEFeatureGenerator(local, **options)),
+            {"CELL-MLP": network},
+        ),
+    }
+    expected, serving = {}, tmp_path / "serving"
+    for name, (generator, models) in cases.items():
+        predictor = fit(
+            tiny.table(40), feature_generator=generator, hyperparameters=models, num_bag_folds=2
+        )
+        expected[name] = predictor.predict_proba(ROWS)
+        shutil.move(predictor.clone_for_deployment(str(tmp_path / "clone")), serving / name)
+        assert not weights_in(predictor.path)
+        saved = b"".join(path.read_bytes() for path in (serving / name).rglob("learner.pkl"))
+        assert os.fsencode(tmp_path / "training") not in saved
+    shutil.rmtree(tmp_path / "training")
+    assert {key.split(".")[2] for key in weights_in(serving / "hub") if ".layers." in key} == {
+        "0",
+        "1",
+    }
+    assert not any(".layer.1." in key for key in weights_in(serving / "sentences"))
+    assert "TERMS AND CONDITIONS" in next(serving.glob("hub/case_models/*/LICENSE")).read_text()
+    ROWS.to_pickle(serving / "rows.pkl")
+    bare = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty"), "OMP_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", ELSEWHERE, *cases]
+    subprocess.run(command, cwd=serving, env=os.environ | bare, check=True, timeout=600)
+    for name, values in expected.items():
+        pd.testing.assert_frame_equal(pd.read_pickle(serving / f"{name}.pkl"), values, atol=2e-3)
+    assert not (tmp_path / "training").exists()
+
+
+@pytest.mark.parametrize("start_in", ["after", "."])
+def test_a_predictor_and_its_model_move_together(fit, tmp_path, monkeypatch, start_in):
+    tiny.save(tmp_path / "before" / "model", seed=4)
+    monkeypatch.chdir(tmp_path / "before")
+    models = {"CASE-PROBE": {}, "CELL-MLP": {"encoder": "model", "epochs": 1, "width": 8}}
+    generator = CellFeatureGenerator(
+        base=CASEFeatureGenerator("model", dtype="float32"), n_components=0
+    )
+    predictor = fit(
+        tiny.table(), init={"path": "saved"}, feature_generator=generator, hyperparameters=models
+    )
+    expected = predictor.predict_proba_multi(ROWS)
+    monkeypatch.chdir(tmp_path)
+    Path("before").rename("after")
+    monkeypatch.chdir(start_in)
+    memory.release()
+    moved = TabularPredictor.load(str(tmp_path / "after" / "saved"))
+    for name, found in moved.predict_proba_multi(ROWS).items():
+        pd.testing.assert_frame_equal(found, expected[name], atol=2e-3)
+    assert weights_in(moved.clone_for_deployment(str(tmp_path / "far" / "clone")))
+
+
+def test_persist_loads_and_primes_and_unpersist_lets_go(fit, generator, tmp_path, monkeypatch):
+    ours = generator(cache_dir=tmp_path)
+    predictor = TabularPredictor.load(fit(tiny.table(), feature_generator=ours).path)
+    for number in range(2):
+        predictor.unpersist()
+        assert not backbone._loaded
+        assert predictor.persist()
+        with monkeypatch.context() as patch:
+            patch.delattr(SharedPrefixDecoder, "prime")
+            assert len(predictor.predict(ROWS.assign(place=f"moon {number}"))) == len(ROWS)
+
+
+def test_the_example_service(fit):
+    predictor = fit(tiny.table(), hyperparameters=WITH_PROBE)
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/serve.py"))
+    client = example["create_app"](predictor.path).test_client()
+    answer = client.post("/predict", json=ROWS.to_dict("records")).json
+    assert answer == {"predictions": predictor.predict(ROWS).tolist()}
+    assert "place" in client.post("/predict", json=[{"name": "oak"}]).json["error"]
+    assert client.post("/predict", json={"name": "oak"}).status_code == 400
