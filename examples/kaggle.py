@@ -5,6 +5,7 @@ python examples/kaggle.py train.csv test.csv --sample sample_submission.csv
 
 import argparse
 import io
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from autogluon.tabular import TabularPredictor
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.text.quantities import Quantity
 
-_PLAIN_NUMBER = r"[-+]?[\d.,'’\s]*\d"
+_BARE_NUMBER = r"[-+−(]?[\d.,'’\s]*\d\)?"
+_MOST_UNIT_CLASSES = 20  # Labels such as "5 stars" are classes; a hundred prices are not.
 
 
 class Task(NamedTuple):
@@ -97,29 +99,31 @@ def find_task(args: argparse.Namespace, train: pd.DataFrame, test: pd.DataFrame)
     return Task(identifier, labels[0], columns, len(columns) > 1 or has_fractions)
 
 
-def typed(frame: pd.DataFrame, label: str, decimal: str | None) -> pd.DataFrame:
-    """As pandas reads a file, but that it knows only one way to write a number."""
-    frame = frame.apply(lambda column: column.str.strip())
-    found = pd.read_csv(
-        io.StringIO(frame.to_csv(index=False)), low_memory=False, skip_blank_lines=False
-    )
-    for name in found.select_dtypes(object):
-        cells = frame[name].where(found[name].notna(), "")
-        values = cells[cells != ""].unique().tolist()
-        quantity = Quantity.of(values)
-        if all(pd.Series(values).str.fullmatch(_PLAIN_NUMBER)) and any("," in v for v in values):
-            quantity = quantity or (Quantity("", decimal) if decimal else None)
-            if not quantity and np.isfinite(Quantity("", ",").parse(values)).all():
-                odd = next(value for value in values if "," in value)
-                raise SystemExit(
-                    f"The comma in {odd!r}, in column {name!r}, may mark thousands or decimals. "
-                    "Give --decimal . or --decimal ,"
-                )
-        elif name != label:
-            continue  # CASE reads units and currencies in features by itself.
-        if quantity:
-            found[name] = quantity.parse(cells.tolist())
-    return found
+def plain_numbers(cells: pd.Series, decimal: str | None, with_units: bool = False) -> pd.Series:
+    """Respells "1.050,5" as "1050.5". CASE reads the units and currencies of features itself."""
+    cells = cells.str.strip()
+    filled = as_pandas_reads(cells.to_frame()).iloc[:, 0]
+    values = cells[filled.notna().to_numpy()].unique().tolist()
+    is_bare = all(re.fullmatch(_BARE_NUMBER, value) for value in values)
+    if filled.dtype != object or not (is_bare or with_units):
+        return cells
+    quantity = Quantity.of(values)
+    if not quantity and is_bare and np.isfinite(Quantity("", ",").parse(values)).all():
+        if not decimal:
+            raise SystemExit(
+                f"The comma in {max(values, key=lambda value: ',' in value)!r}, in column "
+                f"{cells.name!r}, may mark thousands or decimals. Give --decimal . or --decimal ,"
+            )
+        quantity = Quantity("", decimal)
+    if not quantity:
+        return cells
+    numbers = pd.Series(quantity.parse(cells.tolist()), cells.index)
+    return cells.mask(numbers.notna(), numbers.astype(str).str.removesuffix(".0"))
+
+
+def as_pandas_reads(frame: pd.DataFrame) -> pd.DataFrame:
+    text = io.StringIO(frame.to_csv(index=False))
+    return pd.read_csv(text, low_memory=False, skip_blank_lines=False)
 
 
 def check_for_totals(train: pd.DataFrame, path: Path) -> None:
@@ -189,9 +193,10 @@ def main() -> None:
     test = named_like(test, [task.id, *features], args.test)
 
     # Together, so that a column is text or numbers in both.
-    rows = typed(pd.concat([train[features], test[features]]), task.label, args.decimal)
-    written = train[task.label].str.strip()
-    values = typed(train[[task.label]], task.label, args.decimal)[task.label]
+    both = [part[features].apply(plain_numbers, decimal=args.decimal) for part in (train, test)]
+    rows, written = as_pandas_reads(pd.concat(both)), train[task.label].str.strip()
+    has_units = args.problem_type in (None, "regression") and written.nunique() > _MOST_UNIT_CLASSES
+    values = as_pandas_reads(plain_numbers(written, args.decimal, has_units).to_frame())[task.label]
     labels, problem_type = labels_of(written, values, args.problem_type)
     if problem_type == "regression" and (args.probabilities or len(task.columns) > 1):
         raise SystemExit("Probabilities need classes; set --problem-type if that is what they are.")

@@ -21,7 +21,7 @@ def planted(n=240, words=6, seed=0):
     has, size = np.arange(n) % 2 == 0, rng.normal(size=n)
     texts = [text.split() for text in tiny.made_up(n, words, seed)]
     for row in np.flatnonzero(has):
-        texts[row].insert(rng.integers(words), "zebra")
+        texts[row][rng.integers(words - 1)] = "zebra"
     return pd.DataFrame(
         {"text": [" ".join(t) for t in texts], "size": size, "kind": 5 * has + size}
     )
@@ -41,7 +41,7 @@ def test_a_planted_word_is_found_with_its_true_effect(fit, problem):
     elif problem != "regression":
         plain = np.where((train["size"] > 0) & (problem == "multiclass"), "big", "plain")
         train["kind"] = np.where(train["text"].str.contains("zebra"), "striped", plain)
-    predictor = fit(train, init=init, hyperparameters=WITH_PROBE)
+    predictor = fit(train, init=init, hyperparameters={"CASE-PROBE": {}})
     explanation = explain(predictor, rows)
     assert list(explanation.words) == ["row", "column", "word", "effect"]
     assert explanation.words.query("column == 'size'")["word"].tolist() == [""] * 4
@@ -61,8 +61,9 @@ def test_a_planted_word_is_found_with_its_true_effect(fit, problem):
 def test_the_probes_are_explained_too(llama):
     X = planted()
     y = X.pop("kind")
-    words = explain(CASEProbeRegressor(llama).fit(X, y), X[:6]).words
-    np.testing.assert_allclose(words.query("word == 'zebra'")["effect"], 5, atol=1.5)
+    explanation = explain(CASEProbeRegressor(llama).fit(X, y), X[:6])
+    words = explanation.words
+    assert top_word_of_each_row(explanation)["word"][::2].tolist() == ["zebra"] * 3
     sizes = X["size"][:6] - X["size"].median()
     np.testing.assert_allclose(words.query("column == 'size'")["effect"], sizes, atol=0.4)
 

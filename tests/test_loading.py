@@ -83,13 +83,19 @@ def with_odd_layers(folder, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def no_compiler():
+    with torch.compiler.set_stance("force_eager"):  # transformers' BitNet layers call one.
+        yield
+
+
 BITNET = {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "online"}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("kind", ["adapter", "bitnet", "changed"])
+@pytest.mark.usefixtures("no_compiler")
 def test_vectors_are_those_of_transformers_own_model(tmp_path, monkeypatch, kind, dtype):
-    monkeypatch.setattr(torch._dynamo.config, "disable", True)  # BitNet would call a compiler.
     folder = tiny.save(tmp_path, seed=5)
     backbone.unload()
     if kind == "adapter":

@@ -1,7 +1,6 @@
 import pytest
 from autogluon.tabular import TabularPredictor
 from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
-from autogluon.tabular.trainer.abstract_trainer import AbstractTabularTrainer
 
 from autogluon_case import CASEFeatureGenerator, CASEPredictor, prompt_text
 from autogluon_case.plugin.seam import with_presets
@@ -69,29 +68,21 @@ def test_a_larger_model_where_the_budget_earns_it(generator, checkpoint, limit, 
 @pytest.mark.parametrize(
     ("ours", "stock"),
     [
-        ("case_medium", "medium_quality"),
-        ("case_cells", "medium_quality"),
-        ("case_best", "best_quality"),
-        ("case_extreme", "extreme_quality"),
-        (["best_quality_v150", "case"], "best_quality_v150"),
+        (["case_medium"], "medium_quality"),
+        (["case_best"], "best_quality"),
+        (["case_extreme"], "extreme_quality"),
+        (["noncommercial", "case"], "noncommercial"),
     ],
     ids=str,
 )
-def test_the_stock_presets_models_are_still_trained(
-    fit, tiny_presets, monkeypatch, ours, stock, rows
-):
-    """The trainer's loop, its order and its callbacks are real. Each model only counts as fitted."""
-    trainer, asked = AbstractTabularTrainer, []
-    monkeypatch.setattr(
-        trainer, "_train_and_save", lambda *_, model, **__: asked.append(model.name) or [model.name]
-    )
-    monkeypatch.setattr(trainer, "stack_new_level_aux", lambda *_, **__: [])
+def test_the_stock_presets_models_are_still_trained(fit, tiny_presets, ours, stock, rows):
+    """Quick models stand in for the portfolio, under the preset's own callbacks."""
+    quick = {"hyperparameters": {"DUMMY": [{"ag_args": {"name_suffix": n}} for n in "abcd"]}}
     options = {"feature_generator": None, "hyperparameters": None, "dynamic_stacking": False}
-    options |= {"num_stack_levels": 0, "raise_on_no_models_fitted": False, "num_bag_folds": 2}
-    trained = []
-    for preset in (stock, ours):
-        asked.clear()
-        fit(tiny.table(rows), presets=preset, **options)
-        trained.append(set(asked))
-    assert "CASEProbe_BAG_L1" in trained[1]
-    assert trained[0] and trained[0] < trained[1]
+    options |= {"num_stack_levels": 0, "num_bag_folds": 2, "fit_weighted_ensemble": False}
+    theirs, mine = (
+        set(fit(tiny.table(rows), presets=[*preset, quick], **options).model_names())
+        for preset in ([stock], ours)
+    )
+    assert theirs
+    assert mine == theirs | {"CASEProbe_BAG_L1"}

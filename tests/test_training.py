@@ -103,7 +103,9 @@ def test_the_output_is_ready_for_use(llama, tmp_path, options):
 
 
 @pytest.mark.parametrize("lora_rank", [None, 2])
-def test_a_resumed_run_equals_an_unbroken_one(llama, tmp_path, monkeypatch, lora_rank):
+@pytest.mark.parametrize("base", ["llama", "gemma3-wrapped"])
+def test_a_resumed_run_equals_an_unbroken_one(checkpoint, tmp_path, monkeypatch, base, lora_rank):
+    llama = checkpoint(base)
     options = QUICK | {"lora_rank": lora_rank}
     unbroken = train_tlm(TABLES, llama, tmp_path / "unbroken", **options)
     mark = RunFolder.mark_complete
@@ -118,6 +120,9 @@ def test_a_resumed_run_equals_an_unbroken_one(llama, tmp_path, monkeypatch, lora
         train_tlm(TABLES, llama, tmp_path / "broken", seed=1, **options)
     resumed = train_tlm(TABLES, llama, tmp_path / "broken", **options)
     torch.testing.assert_close(weights(resumed), weights(unbroken), rtol=0, atol=0)
+    loaded = hf.AutoModelForCausalLM.from_pretrained(resumed).state_dict()
+    torch.testing.assert_close({name: loaded[name] for name in weights(resumed)}, weights(resumed))
+    assert len(CASETransformer(resumed).fit_transform(*tiny.features_and_labels(20))) == 20
 
 
 def test_two_processes_train_together(llama, tmp_path):

@@ -67,5 +67,8 @@ def _write_licence(source: ModelSource, target: Path) -> None:
     text = f"These files come from {name}, and may lack its later layers.\n"
     text += f"Its licence is {named[1]}.\n" if named else "See there for its licence.\n"
     if named and named[1] == "apache-2.0":  # Which asks for a copy, and is our own too.
-        text += "\n" + (metadata.distribution("autogluon_case").read_text("licenses/LICENSE") or "")
+        installed = metadata.distributions(name="autogluon_case")
+        text += "\n" + max(
+            (each.read_text("licenses/LICENSE") or "" for each in installed), default=""
+        )
     (target / "LICENSE").write_text(text, encoding="utf-8")
