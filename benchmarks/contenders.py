@@ -13,7 +13,7 @@ from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
 from autogluon_case.engine.embedder import recent_vectors
-from autogluon_case.text.columns import choose_columns
+from autogluon_case.text.columns import TableProfile
 from benchmarks.common import Table, score
 
 SHARED_MODELS: dict[str, Any] = {"GBM": {}, "XT": {}, "LR": {}}
@@ -78,7 +78,7 @@ def run(contender: Contender, table: Table, rows: int, seed: int, cache: Path) -
     if contender.case is not None:
         options = dict(contender.case)
         if contender.reverse_columns:
-            options["columns"] = choose_columns(train.drop(columns=table.label), "auto")[::-1]
+            options["columns"] = TableProfile(train.drop(columns=table.label)).choose("auto")[::-1]
         generator = CASEFeatureGenerator(cache_dir=cache, **options)
     models = SHARED_MODELS | ({"CASE-PROBE": PROBES} if contender.probe else {})
     if contender.cells:
@@ -128,14 +128,14 @@ def _scores(predictor: TabularPredictor, test: pd.DataFrame) -> dict[str, float]
 
 
 def add_skrub(
-    encoder: str, train: pd.DataFrame, test: pd.DataFrame, label: str
+    encoder: str, train: pd.DataFrame, test: pd.DataFrame, label: str, **settings: Any
 ) -> list[pd.DataFrame]:
     import skrub
 
     trains, tests = [train], [test]
     for name in train.drop(columns=label).select_dtypes(object):
         if train[name].nunique() >= SKRUB_CARDINALITY:
-            fitted = getattr(skrub, encoder)(random_state=0)
+            fitted = getattr(skrub, encoder)(random_state=0, **settings)
             trains.append(
                 fitted.fit_transform(train[name]).set_axis(train.index).add_prefix("skrub ")
             )

@@ -19,16 +19,21 @@ from benchmarks.common import Table, load_results, markdown, parser, read_manife
 from benchmarks.contenders import add_skrub
 
 ROWS = 512
-BAGGED = {"num_bag_folds": 5, "ag_args_ensemble": {"fold_fitting_strategy": "sequential_local"}}
+VALIDATION: dict[str, dict[str, Any]] = {
+    "": {},
+    "unbagged": {"num_bag_folds": 0},
+    "bagged": {
+        "num_bag_folds": 5,
+        "ag_args_ensemble": {"fold_fitting_strategy": "sequential_local"},
+    },
+}
 CONTENDERS = ["stock", "e5", "stock, bagged", "e5, bagged", "CASE, unbagged", "CASE"]
 
 
 def measure(contender: str, table: Table, seed: int, out: Path) -> dict[str, Any]:
     train, test = table.split(ROWS, seed)
     encoder, _, validation = contender.partition(", ")
-    options: dict[str, Any] = {"bagged": BAGGED, "unbagged": {"num_bag_folds": 0}}.get(
-        validation, {}
-    )
+    options = VALIDATION[validation]
     if encoder == "e5":
         path = out / "vectors" / f"e5 {table.name} {seed}.pkl"
         if not path.exists():

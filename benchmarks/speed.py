@@ -25,6 +25,7 @@ from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.targets import Target
 from benchmarks.common import Table, markdown, parser, read_manifest
 
@@ -147,7 +148,7 @@ def measure(table: Table, recipe: str, rows: int) -> pd.DataFrame:
     train, test = table.split(512, seed=0)
     features = train.drop(columns=table.label)
     reader = Reader.for_table(
-        features, ModelSource.pin(DEFAULT_MODEL), RECIPES[recipe], table.label, 0
+        TableProfile(features), ModelSource.pin(DEFAULT_MODEL), RECIPES[recipe], table.label, 0
     )
     chooser = reader.chooser(features, Target.read(train[table.label], features))
     prefix = chooser.guarded(reader.row_format().header()).prefixes[0].tolist()

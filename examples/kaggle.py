@@ -6,20 +6,23 @@ python examples/kaggle.py train.csv test.csv --sample sample_submission.csv
 import argparse
 import io
 import re
+import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
 import pandas as pd
 from autogluon.core.utils import infer_problem_type
 from autogluon.tabular import TabularPredictor
+from pandas.tseries.api import guess_datetime_format
 
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.text.quantities import Quantity
 
 _BARE_NUMBER = r"[-+−(]?[\d.,'’\s]*\d\)?"
-_MOST_UNIT_CLASSES = 20  # Labels such as "5 stars" are classes; a hundred prices are not.
+_PLAIN_INTEGER = r"-?[0-9]+"
+_MOST_UNIT_CLASSES = 20
 
 
 class Task(NamedTuple):
@@ -44,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--problem-type", choices=["binary", "multiclass", "regression"])
     parser.add_argument("--probabilities", action="store_true", help="in place of classes")
     parser.add_argument("--decimal", choices=[".", ","], help="the mark, where a file leaves doubt")
+    parser.add_argument("--day-first", action=argparse.BooleanOptionalAction, help="likewise")
     parser.add_argument("--encoding", default="utf-8")
     parser.add_argument("--model", help="a language model's name, or its folder when offline")
     args = parser.parse_args()
@@ -59,9 +63,11 @@ def parse_arguments() -> argparse.Namespace:
 def read(path: Path, encoding: str) -> pd.DataFrame:
     """Every cell exactly as written: "007" is not 7, and "NA" is not missing."""
     try:
-        text = io.StringIO(path.read_text(encoding=encoding))
+        text = io.StringIO(re.sub(r"(?m)^ +$", "", path.read_text(encoding=encoding)))
         frame = duckdb.read_csv(text, all_varchar=True, header=True, sample_size=-1).df()
     except (OSError, UnicodeError, duckdb.Error) as error:
+        if path.is_file() and not path.stat().st_size:
+            raise SystemExit(f"{path} is empty.") from error
         raise SystemExit(
             f"Cannot read {path} as a table in --encoding {encoding}: {error}"
         ) from error
@@ -79,7 +85,10 @@ def named_like(frame: pd.DataFrame, names: list[str], path: Path) -> pd.DataFram
         columns=lambda name: name if name in names else wanted.get(name.casefold(), name)
     )
     if missing := [name for name in names if name not in frame]:
-        raise SystemExit(f"{path} lacks the columns {missing}. Its header reads {list(frame)}.")
+        raise SystemExit(
+            f"{path} lacks the columns {missing}. It must open with one line of names, with no "
+            f"title or second header, and that line reads {list(frame)}."
+        )
     return frame
 
 
@@ -99,26 +108,70 @@ def find_task(args: argparse.Namespace, train: pd.DataFrame, test: pd.DataFrame)
     return Task(identifier, labels[0], columns, len(columns) > 1 or has_fractions)
 
 
-def plain_numbers(cells: pd.Series, decimal: str | None, with_units: bool = False) -> pd.Series:
-    """Respells "1.050,5" as "1050.5". CASE reads the units and currencies of features itself."""
-    cells = cells.str.strip()
-    filled = as_pandas_reads(cells.to_frame()).iloc[:, 0]
-    values = cells[filled.notna().to_numpy()].unique().tolist()
-    is_bare = all(re.fullmatch(_BARE_NUMBER, value) for value in values)
-    if filled.dtype != object or not (is_bare or with_units):
-        return cells
-    quantity = Quantity.of(values)
-    if not quantity and is_bare and np.isfinite(Quantity("", ",").parse(values)).all():
-        if not decimal:
-            raise SystemExit(
-                f"The comma in {max(values, key=lambda value: ',' in value)!r}, in column "
-                f"{cells.name!r}, may mark thousands or decimals. Give --decimal . or --decimal ,"
-            )
-        quantity = Quantity("", decimal)
-    if not quantity:
-        return cells
-    numbers = pd.Series(quantity.parse(cells.tolist()), cells.index)
-    return cells.mask(numbers.notna(), numbers.astype(str).str.removesuffix(".0"))
+def respelt(frame: pd.DataFrame, label: str, args: argparse.Namespace) -> pd.DataFrame:
+    """With numbers and dates as a program writes them: "1.050,5" becomes "1050.5"."""
+    frame = frame.apply(lambda cells: cells.str.replace("\xa0", " ").str.strip())
+    filled = frame.where(as_pandas_reads(frame).notna().to_numpy())
+    columns = {name: cells.dropna().str.normalize("NFKC") for name, cells in filled.items()}
+    readings = {}
+    for name, cells in columns.items():
+        # CASE reads a feature's unit or currency itself, and "5 stars" is a class.
+        may_have_unit = name == label and cells.nunique() > _MOST_UNIT_CLASSES
+        found = Quantity.of(cells.unique().tolist()) if may_have_unit else None
+        if len(cells) and (found or cells.str.fullmatch(_BARE_NUMBER).all()):
+            parsed = {m: Quantity(found.unit if found else "", m).parse(list(cells)) for m in ".,"}
+            readings[name] = {m: n for m, n in parsed.items() if np.isfinite(n).all()}
+    marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
+    decimal = marks.pop() if len(marks) == 1 else args.decimal
+    for name, cells in columns.items():
+        if (
+            readings.get(name)
+            and not frame.loc[cells.index, name].str.fullmatch(_PLAIN_INTEGER).all()
+        ):
+            numbers = pd.Series(_one_reading(cells, readings[name], decimal), cells.index)
+            frame.loc[cells.index, name] = numbers.astype(str).str.removesuffix(".0")
+        elif not readings.get(name) and name != label and len(cells):
+            frame.loc[cells.index, name] = iso_dates(cells, args.day_first)
+    return frame
+
+
+def _one_reading(cells: pd.Series, readings: dict[str, Any], decimal: str | None) -> np.ndarray:
+    if len(readings) == 1 or np.array_equal(*readings.values()):
+        return next(iter(readings.values()))
+    # A column such as 1.250 and 2.375 is plain, unless it also holds values like 812.
+    is_plain = not cells.str.contains(",").any() and cells.str.contains(".", regex=False).all()
+    if not (decimal or is_plain):
+        raise SystemExit(
+            f"The mark in {cells[cells.str.contains('[.,]')].iloc[0]!r}, in column {cells.name!r}, "
+            "may mark thousands or decimals. Give --decimal . or --decimal ,"
+        )
+    return readings[decimal or "."]
+
+
+def iso_dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
+    """Any other column comes back as it is."""
+    readings: dict[str, pd.Series] = {}
+    for first in (False, True) if day_first is None else (day_first,):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            spelling = guess_datetime_format(cells.iloc[0], dayfirst=first) or ""
+        if "%d" in spelling and "%z" not in spelling and not re.match(r"%Y.?%d|%Y-", spelling):
+            dates = pd.to_datetime(cells, format=spelling, errors="coerce")
+            readings |= {spelling: dates} if dates.notna().all() else {}
+    if len(readings) > 1:
+        raise SystemExit(
+            f"The dates in column {cells.name!r}, such as {cells.iloc[0]!r}, may start with the "
+            "day or the month. Give --day-first or --no-day-first."
+        )
+    return next(iter(readings.values())).astype(str) if readings else cells
+
+
+def check_alike(train: pd.DataFrame, test: pd.DataFrame) -> None:
+    for name in test:
+        parts = (part.loc[part[name] != "", name] for part in (train, test))
+        are_dates = [cells.str.match(r"\d{4}-\d\d-\d\d").mean() for cells in parts]
+        if sorted(are_dates) == [0, 1]:
+            raise SystemExit(f"Column {name!r} holds dates in one file, and not in the other.")
 
 
 def as_pandas_reads(frame: pd.DataFrame) -> pd.DataFrame:
@@ -187,16 +240,19 @@ def main() -> None:
     train = named_like(train, [task.label], args.train)
     check_for_totals(train, args.train)
     train = train[train[task.label].str.strip() != ""].reset_index(drop=True)
-    features = [
-        name for name in train if name.casefold() not in (task.id.casefold(), task.label.casefold())
-    ]
-    test = named_like(test, [task.id, *features], args.test)
-
+    test = named_like(test, [task.id], args.test)
+    features = [n for n in test if n != task.id and n.casefold() != task.label.casefold()]
+    train = named_like(train, features, args.train)
+    used = {name.casefold() for name in (task.id, task.label, *features)}
+    if unused := [name for name in train if name.casefold() not in used]:
+        print(f"{args.test} lacks the columns {unused}, so they are left out.")
+    written = train[task.label].str.strip()
+    train = respelt(train[[*features, task.label]], task.label, args)
+    later = respelt(test[features], task.label, args)
+    check_alike(train, later)
     # Together, so that a column is text or numbers in both.
-    both = [part[features].apply(plain_numbers, decimal=args.decimal) for part in (train, test)]
-    rows, written = as_pandas_reads(pd.concat(both)), train[task.label].str.strip()
-    has_units = args.problem_type in (None, "regression") and written.nunique() > _MOST_UNIT_CLASSES
-    values = as_pandas_reads(plain_numbers(written, args.decimal, has_units).to_frame())[task.label]
+    rows = as_pandas_reads(pd.concat([train[features], later]))
+    values = as_pandas_reads(train[[task.label]])[task.label]
     labels, problem_type = labels_of(written, values, args.problem_type)
     if problem_type == "regression" and (args.probabilities or len(task.columns) > 1):
         raise SystemExit("Probabilities need classes; set --problem-type if that is what they are.")

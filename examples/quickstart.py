@@ -14,19 +14,14 @@ largest = companies["category"].value_counts().index[:10]
 companies = companies[companies["category"].isin(largest)].sample(frac=1, random_state=0)
 train, test = companies.iloc[:512], companies.iloc[512:]
 
-trees: dict[str, dict] = {"GBM": {}, "XT": {}}
-runs: dict[str, dict] = {
-    "AutoGluon": {"hyperparameters": trees},
-    "+ CASE columns": {"hyperparameters": trees, "feature_generator": CASEFeatureGenerator()},
-    "+ CASE-PROBE": {"hyperparameters": trees | {"CASE-PROBE": {}}, "presets": "case"},
-}
+runs: dict[str, dict] = {"AutoGluon": {}, "+ CASE": {"feature_generator": CASEFeatureGenerator()}}
 print(f"Forbes2000: {len(train)} training rows, {len(test)} test rows, 10 industries")
 for name, options in runs.items():
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         predictor = TabularPredictor(
             "category", eval_metric="roc_auc_ovr", path=f"{folder}/fit", verbosity=0
-        ).fit(train, **options)
+        ).fit(train, included_model_types=["CASE-PROBE", "GBM", "XT"], **options)
         scores = predictor.evaluate(test)
     print(
         f"{name:<16} AUC {scores['roc_auc_ovr']:.3f}  accuracy {scores['accuracy']:.3f}  "

@@ -15,7 +15,7 @@ from tests import tiny
 WITH_PROBE = {"GBM": {"num_boost_round": 20}, "CASE-PROBE": {}}
 
 
-def planted(n=240, words=6, seed=0):
+def planted(n=600, words=6, seed=0):
     """The word "zebra" adds 5 to the target, and ``size`` counts too."""
     rng = np.random.default_rng(seed)
     has, size = np.arange(n) % 2 == 0, rng.normal(size=n)

@@ -35,7 +35,8 @@ for name in ("silent", "dropping", "stalling"):
     generator = CASEFeatureGenerator(f"mock/{name}", time_limit=3)
     options = {"feature_generator": generator, "hyperparameters": {"CASE-PROBE": {}}}
     predictor = TabularPredictor("kind", path=sys.argv[1] + name, verbosity=0)
-    print(name, predictor.fit(tiny.table(), **options).evaluate(tiny.table(40, 1))["accuracy"] > 0.9)
+    predictor.fit(tiny.table(), **options)
+    print(name, predictor.evaluate(tiny.table(40, 1))["accuracy"] > 0.9)
 """
 
 

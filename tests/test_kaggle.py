@@ -63,17 +63,17 @@ SAVED_AS = {
     "tabs": lambda frame: frame.to_csv("train.csv", index=False, sep="\t", encoding="utf-8-sig"),
     "capitals": lambda frame: frame.rename(columns=str.upper).to_csv("train.csv", index=False),
     "title": with_a_title,
+    "order": lambda frame: frame.iloc[:, ::-1].assign(notes="x").to_csv("train.csv", index=False),
     "thousands": with_commas,
 }
 
 
 def test_files_as_people_save_them_give_the_clean_files_submission(submit):
-    arguments = "--id id --label kind --decimal ."
     clean = submit(priced()).astype(float)
     assert clean["kind"].tolist() == pytest.approx(priced()["kind"].head(6).tolist(), abs=200)
     for name, save in SAVED_AS.items():
-        found = submit(priced(), arguments, save).astype(float)
-        tolerance = 30 if name == "capitals" else 1e-3  # The model reads the names.
+        found = submit(priced(), save=save).astype(float)
+        tolerance = 30 if name == "capitals" else 1e-3  # The model reads the label's name.
         pd.testing.assert_frame_equal(found, clean, atol=tolerance, obj=name)
 
 
@@ -85,7 +85,7 @@ def with_totals(frame):
 @pytest.mark.parametrize(
     ("save", "message"),
     [
-        (with_commas, "may mark thousands or decimals"),
+        (lambda frame: with_commas(frame.assign(size=1)), "may mark thousands or decimals"),
         (with_totals, "holds totals"),
         (lambda frame: frame.to_csv("train.csv", index=False, encoding="utf-16"), "--encoding"),
     ],

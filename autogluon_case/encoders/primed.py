@@ -1,6 +1,5 @@
 """A causal model's hidden states, after a prefix of labelled rows."""
 
-from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle, groupby, islice
@@ -128,9 +127,9 @@ class PrimedEncoder(ModelEncoder):
         keys, routed = self._route(frame)
         new = {key: row for key, row in zip(keys, routed, strict=True) if key not in run.kept}
         run.advance(sum(key not in run.kept for key in keys) - len(new))
-        computed = self._compute(list(new.values()), run) if new else []
-        known = ChainMap(dict(zip(new, computed, strict=True)), run.kept)
-        return np.stack([known[key] for key in keys]), routed
+        rows = self._compute(list(new.values()), run) if new else np.empty(0)
+        computed = dict(zip(new, rows, strict=True))
+        return np.stack([computed[key] if key in new else run.kept[key] for key in keys]), routed
 
     def _route(self, frame: pd.DataFrame) -> tuple[list[int], Routed]:
         """The leak guard: a row that is in the context goes to a prefix that lacks it."""

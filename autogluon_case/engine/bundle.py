@@ -45,7 +45,7 @@ def _write_weights(folder: Path, shards: list[str], layers: int, target: Path) -
         layer = _LAYER.search(key)
         return not _NEVER_READ.search(key) and (not layer or int(layer[1]) < layers)
 
-    homes = {}
+    homes: dict[str, str] = {}
     for shard in shards:
         with safe_open(folder / shard, "pt") as file:
             kept = {key: file.get_tensor(key) for key in filter(is_read, file.keys())}

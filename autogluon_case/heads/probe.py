@@ -58,7 +58,7 @@ class Probe:
         n_outputs = self.head.output.n_outputs
         width = sum(block.shape[1] for block in rows.embedding.values())
         width += (1 + SPLINES) * len(self.table.numbers)
-        full = ProbeSize(np.count_nonzero(weight), _landmarks(len(y)))
+        full = ProbeSize(int(np.count_nonzero(weight)), _landmarks(len(y)))
         size = size_probe(full, rows.texts, width, n_outputs, deadline)
         rng = np.random.default_rng(self.head.seed)
         if size.rows < len(y):

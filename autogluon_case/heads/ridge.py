@@ -109,13 +109,14 @@ class BlockRidge:
             columns = flat.reshape(shape)
             return (columns - directions @ (directions.T @ columns)).ravel()
 
+        size, found = (targets.size, targets.size), np.zeros(targets.size, dtype=np.float32)
+
         def watch(current: np.ndarray) -> None:
             nonlocal found
             found = current
             if time.monotonic() > deadline:
                 raise _OutOfTime
 
-        size, found = (targets.size, targets.size), np.zeros(targets.size, dtype=np.float32)
         with suppress(_OutOfTime):
             found, _ = cg(
                 LinearOperator(size, covariance, dtype=np.float32),

@@ -93,7 +93,9 @@ class Kernel:
         dots = np.zeros((rows[0].shape[0], points[0].shape[0]), dtype=np.float32)
         for one, other in zip(rows, points, strict=True):
             dots += safe_sparse_dot(one, other.T, dense_output=True)
-        left, right = (sum(row_norms(b, squared=True) for b in side) for side in (rows, points))
+        left, right = (
+            np.sum([row_norms(b, squared=True) for b in side], axis=0) for side in (rows, points)
+        )
         if self.by_angle:
             dots /= np.sqrt(left + 1e-9)[:, None]
             dots /= np.sqrt(right + 1e-9)

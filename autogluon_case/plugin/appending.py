@@ -29,6 +29,7 @@ from autogluon_case.text.targets import as_labels
 logger = logging.getLogger("autogluon.case")
 
 _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
+_HOLDERS = (AbstractFeatureGenerator, list, tuple, dict)
 
 # AutoGluon's generators drop or expose columns that they do not know. So side columns go round
 # them: each of ours leaves its own here, and the outermost appends them all.
@@ -139,7 +140,7 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
     def _fit_own(self, X: pd.DataFrame, task: Task, taken: set[str]) -> pd.DataFrame:
         if task.earlier is not None:
             self._known = next(task.earlier)
-            vars(self).update(self._known.state)
+            self.__dict__.update(self._known.state)
             task.results.append(self._known)
             return self._own_columns(X)
         start, report = time.monotonic(), Report()
@@ -215,13 +216,19 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
 
 def outermost(node: Any) -> list[AppendingGenerator]:
     """Our generators in ``node``, however another generator holds them, but not within ours."""
-    if isinstance(node, AppendingGenerator):
-        return [node]
-    if isinstance(node, AbstractFeatureGenerator):
-        node = list(vars(node).values())
-    if not isinstance(node, list | tuple):
-        return []
-    return list({id(found): found for part in node for found in outermost(part)}.values())
+    found, seen, waiting = [], set(), [node]
+    while waiting:
+        node = waiting.pop(0)
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        if isinstance(node, AppendingGenerator):
+            found.append(node)
+        elif isinstance(node, _HOLDERS):
+            held = vars(node) if isinstance(node, AbstractFeatureGenerator) else node
+            parts = held.values() if isinstance(held, dict) else held
+            waiting += [part for part in parts if isinstance(part, _HOLDERS)]
+    return found
 
 
 def nested(node: Any, through: Literal["base", "base_"]) -> list[AppendingGenerator]:
@@ -242,7 +249,7 @@ def unfitted_copy(generator: AbstractFeatureGenerator) -> AbstractFeatureGenerat
             "labels. Pass one that is not fitted."
         )
     fresh = object.__new__(type(generator))
-    vars(fresh).update({k: v for k, v in vars(generator).items() if not k.endswith("_")})
+    fresh.__dict__.update({k: v for k, v in vars(generator).items() if not k.endswith("_")})
     AppendingGenerator.__init__(fresh, generator.base, generator.verbosity)
     return fresh
 

@@ -35,6 +35,7 @@ from autogluon_case.plugin.priming import Splits, without_labels_of
 from autogluon_case.plugin.summary import Score, log_summary
 from autogluon_case.plugin.task import Result, Task
 
+_Learner: Any = object  # Stands for the class that _Briefing is mixed into.
 _TIMED_ROWS = 256
 _LEFT_AFTER_TRIALS = 0.1  # The least share of the time limit that the real fit is given.
 
@@ -281,7 +282,7 @@ class _FeaturesAreReady(Exception):
     pass
 
 
-class _Briefing:
+class _Briefing(_Learner):
     """Mixed into a learner of any class for one fit. It is saved, and ends, as the plain class."""
 
     job: _Job
@@ -291,9 +292,6 @@ class _Briefing:
     _STATE = ("job", "earlier", "prepared", "_options", "_splits", "_n_appended")
 
     feature_generator: Any
-    label: str
-    label_cleaner: Any
-    problem_type: str
 
     @staticmethod
     def of(learner: Any, job: _Job) -> Any:
@@ -304,7 +302,7 @@ class _Briefing:
 
     def _become_plain(self) -> Any:
         for name in self._STATE:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.__class__ = type(self).__bases__[1]
         return self
 
@@ -329,17 +327,17 @@ class _Briefing:
         self._options = options = options | {"core_kwargs": dict(options["core_kwargs"])}
         self.job.timed_rows = X.tail(_TIMED_ROWS)
         try:
-            super()._fit(X=X, **options)  # type: ignore[misc]
-            self._note_scores(self.load_trainer())  # type: ignore[attr-defined]
+            super()._fit(X=X, **options)
+            self._note_scores(self.load_trainer())
         finally:
             self._become_plain()
 
     def general_data_processing(self, **options: Any) -> tuple[Any, ...]:
         structure, unlabeled = options["validation_structure"], options["X_unlabeled"]
-        self._splits = Splits(structure, rotates_groups=bool(self.groups))  # type: ignore[attr-defined]
+        self._splits = Splits(structure, rotates_groups=bool(self.groups))
         self._n_appended = 0 if unlabeled is None else len(unlabeled)
         options["validation_structure"] = structure and self._splits
-        *data, folds, sets, groups, splits = super().general_data_processing(**options)  # type: ignore[misc]
+        *data, folds, sets, groups, splits = super().general_data_processing(**options)
         if self.job.adds_probe and any(result.report.feeds_probe for result in self.job.results):
             portfolio.add_probe(self._options["hyperparameters"])
             if self.job.may_bag and portfolio.suits_bagging(data[1], self.problem_type):
@@ -351,7 +349,7 @@ class _Briefing:
         return (*data, folds, sets, groups, splits)
 
     def _apply_cleaner_transform(self, *args: Any, name: str, **kwargs: Any) -> Any:
-        cleaned = super()._apply_cleaner_transform(*args, name=name, **kwargs)  # type: ignore[misc]
+        cleaned = super()._apply_cleaner_transform(*args, name=name, **kwargs)
         if name == "val" and cleaned[0] is not None:  # Rows of rare classes are gone by now.
             self._n_appended += len(cleaned[0])
         return cleaned
@@ -377,7 +375,7 @@ class _Briefing:
             results=job.results,
             earlier=None if self.earlier is None else iter(self.earlier),
         )
-        features = super().fit_transform_features(X, y, **kwargs)  # type: ignore[misc]
+        features = super().fit_transform_features(X, y, **kwargs)
         if self._only_prepares:
             raise _FeaturesAreReady(features)
         return features
@@ -400,14 +398,14 @@ class _Briefing:
     ) -> float | None:
         """AutoGluon times training rows, whose vectors we remember. So our own timing is added."""
         rows = X.tail(min(_TIMED_ROWS, infer_limit_batch_size))
-        self.transform_features(rows)  # type: ignore[attr-defined]
+        self.transform_features(rows)
         embedding = sum(result.report.row_seconds for result in self.job.results)
-        left = super()._update_infer_limit(  # type: ignore[misc]
+        left = super()._update_infer_limit(
             sample_df_for_time_func(rows, infer_limit_batch_size),
             infer_limit_batch_size=infer_limit_batch_size,
             infer_limit=None if infer_limit is None else max(1e-9, infer_limit - embedding),
         )
-        self.preprocess_1_time += embedding  # type: ignore[has-type]
+        self.preprocess_1_time += embedding
         logger.info(f"\tCASE adds {1000 * embedding:.3g} ms to embed each new row.")
         return left
 

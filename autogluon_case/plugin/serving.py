@@ -53,7 +53,7 @@ def pack(folder: Path, generator: Any, models: list[Any]) -> None:
         source.look_near(folder, folder)
     for holder in [*fitted_generators(generator), *nested(generator, "base")]:
         _untie(getattr(holder, "params", {}))
-        _untie(vars(holder))
+        _untie(holder.__dict__)
     for transformer in _transformers(generator):
         _untie(vars(transformer))
 

@@ -35,7 +35,7 @@ def log_summary(
     lines = []
     if readers:
         lines.append(f"Read in {sum(r.seconds for r in reports):.1f} s by {'; '.join(readers)}")
-    if readers and scores:
+    if readers and scores and _can_predict(predictor):
         rate = 1 / _row_seconds(predictor, rows, reports)
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         lines.append(f"Prediction on new rows, embedding included: about {shown} rows/s")
@@ -46,6 +46,12 @@ def log_summary(
         lines.append(f"Best validation {metric}: {_best(scores)} with our models{without}")
     lines += [note for report in reports for note in report.notes] + notes
     logger.info("\n\t".join(["CASE summary:", *lines]))
+
+
+def _can_predict(predictor: TabularPredictor) -> bool:
+    """Not if the folds were thrown away, and no model was refit."""
+    able = predictor.model_names(can_infer=True)
+    return bool(able) and predictor.model_best in able
 
 
 def _row_seconds(predictor: TabularPredictor, rows: pd.DataFrame, reports: list[Report]) -> float:

@@ -30,8 +30,8 @@ def count_grams(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
     Chinese and its like. Words come alone and in pairs.
     """
     with LOCK:
-        known = {text: _remembered.get((unit, text)) for text in texts}
-    new = [text for text, row in known.items() if row is None]
+        known = {text: _remembered[unit, text] for text in texts if (unit, text) in _remembered}
+    new = [text for text in dict.fromkeys(texts) if text not in known]
     for part in split_by_length(new, _CHARS_AT_ONCE):
         known.update(zip(part, _count(part, _FINDERS[unit]), strict=True))
     rows = [known[text] for text in texts]

@@ -28,7 +28,7 @@ class SideColumnModel(Stamped, AbstractModel):
         "max_batch_size": 10_000,
     }
     # Folds in one process share caches, and are too quick to repay a worker's start.
-    _default_ag_args_ensemble_extra = {"fold_fitting_strategy": "sequential_local"}
+    _default_ag_args_ensemble_extra: dict[str, Any] = {"fold_fitting_strategy": "sequential_local"}
 
     @classmethod
     def _get_default_ag_args(cls) -> dict[str, Any]:

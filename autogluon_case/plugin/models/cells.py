@@ -75,8 +75,8 @@ class _CellModel(SideColumnModel):
         self.params_trained["epochs"] = self.model.best_epoch_
 
     def prepare_to_deploy(self) -> list[ModelSource]:
-        frozen = self.model is not None and isinstance(self.model.inputs, FrozenInputs)
-        return [self.model.inputs.model.source] if frozen else []
+        inputs = getattr(self.model, "inputs", None)
+        return [inputs.model.source] if isinstance(inputs, FrozenInputs) else []
 
     def set_contexts(self, path_context: str) -> None:
         """On loading. A model lies two folders inside its predictor, and a fold three."""

@@ -93,7 +93,8 @@ class CASEProbeModel(SideColumnModel):
         categories = list(dict.fromkeys(features(valid_raw_types=["category", "bool"]) + flags))
         derived = [S_BOOL, S_STACK, S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM, S_TEXT_SPECIAL]
         numbers = features(valid_raw_types=["int", "float"], invalid_special_types=derived)
-        self.categories, self.numbers = (categories, numbers) if table else ([], [])
+        self.categories: list[str] = categories if table else []
+        self.numbers: list[str] = numbers if table else []
         self.stacked = features(required_special_types=[S_STACK])
         lacks_vectors = self.params["embedding"] and side_columns.VECTORS not in X
         self.reduced = features(required_special_types=[S_TEXT_EMBEDDING_DR]) * lacks_vectors

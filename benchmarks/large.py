@@ -1,0 +1,84 @@
+"""The README's line under a time limit, on large and foreign tables. A stopped run resumes.
+
+The peers' encoders run before the clock starts. ``--parts million`` fits a million distinct rows.
+"""
+
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case import CASEFeatureGenerator
+from autogluon_case.encoders.recipes import MULTILINGUAL_MODEL
+from autogluon_case.plugin.seam import generator_of
+from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
+from benchmarks.contenders import add_skrub
+from benchmarks.curve import paired
+from benchmarks.speed import in_own_process, peak_gigabytes, timed
+
+TABLES = ["airbnb_nyc", "spotify", "zh_shopping_reviews", "es_movie_reviews"]
+TABLES += ["clothing_reviews", "osha_injuries"]
+CONTENDERS = ["CASE", "stock", "StringEncoder", "e5"]
+ROWS, TEST_ROWS, TIME_LIMIT = 16_000, 1000, 300
+
+
+def fit(train: pd.DataFrame, test: pd.DataFrame, label: str, **options: Any) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        predictor = TabularPredictor(label, path=f"{folder}/fit").fit(train, **options)
+        result = {"seconds": time.perf_counter() - start, "peak GB": peak_gigabytes()}
+        predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
+        return result | {
+            "score": score(test[label], predict(test)),
+            "depth": getattr(generator_of(predictor), "depth_", None),
+            "models": predictor.model_names(),
+        }
+
+
+def measure(contender: str, table: Table) -> dict[str, Any]:
+    parts, options, encoding = list(table.split(ROWS, 0, TEST_ROWS)), {}, 0.0
+    if contender == "CASE":
+        options = {"feature_generator": CASEFeatureGenerator()}
+    elif contender != "stock":
+        is_foreign = contender == "e5" and table.group == "multilingual"
+        encoder = "LLMEncoder" if contender == "e5" else contender
+        settings = {"model_name": MULTILINGUAL_MODEL} if is_foreign else {}
+        encoding, parts = timed(partial(add_skrub, encoder, *parts, table.label, **settings))
+    found = fit(parts[0], parts[1], table.label, time_limit=TIME_LIMIT, **options)
+    return {"contender": contender, "table": table.name, "encoding seconds": encoding} | found
+
+
+def million(table: Table) -> dict[str, Any]:
+    train, test = paired(table, 1_000_000)
+    return fit(train, test, table.label, time_limit=900, feature_generator=CASEFeatureGenerator())
+
+
+def run(path: Path, work: Any) -> None:
+    stored(path, partial(in_own_process, work))
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--parts", nargs="*", default=["tables", "million"])
+    options.add_argument("--subset", nargs="+", default=TABLES)
+    options.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=CONTENDERS)
+    args = options.parse_args()
+    warnings.simplefilter("ignore")
+    tables = read_manifest(args.tables)
+    if "million" in args.parts:
+        run(args.out / "million.json", partial(million, tables["airbnb_nyc"]))
+    if "tables" in args.parts:
+        for contender, name in ((c, name) for c in args.contenders for name in args.subset):
+            path = args.out / "large" / f"{name} {contender}.json"
+            run(path, partial(measure, contender, tables[name]))
+        results = load_results(args.out / "large").set_index(["table", "contender"])
+        print(markdown(results.drop(columns="models")))
+
+
+if __name__ == "__main__":
+    main()

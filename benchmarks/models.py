@@ -1,0 +1,78 @@
+"""What depth and the choice of model are worth to the probe. A stopped run resumes."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.pipeline import make_pipeline
+
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
+from benchmarks.probe import Data, embedded, judge, probe
+
+DEPTH_TABLES = ["airbnb_nyc", "spotify", "videogame_sales"]
+LANGUAGE_TABLES = ["zh_shopping_reviews", "es_movie_reviews"]
+DEPTHS, DEPTH_ROWS, TEST_ROWS = (25, 16, 9, 3, 0), (500, 1000, 2000, 4000), 1500
+READERS: dict[str, dict[str, Any]] = {
+    "character TF-IDF": {"depth": 0},
+    "multilingual": {"model": MULTILINGUAL_MODEL},
+    "multilingual, depth 0": {"model": MULTILINGUAL_MODEL, "depth": 0},
+    "SmolLM2": {"model": DEFAULT_MODEL},
+}
+LANGUAGE_ROWS = 1000
+
+
+def character_tfidf(train: Data, test: Data) -> Any:
+    """With a tuned logistic regression or ridge, on all the text columns joined."""
+    texts, later = (part.rows.texts.fillna("").agg(" ".join, axis=1) for part in (train, test))
+    longest = 2 if np.mean([text.count(" ") for text in texts]) < 5 else 5
+    tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, longest), sublinear_tf=True)
+    head = (
+        LogisticRegressionCV(Cs=[1, 3, 10, 30, 100])
+        if train.n_classes
+        else RidgeCV((0.1, 0.3, 1, 3))
+    )
+    fitted = make_pipeline(tfidf, head).fit(texts, train.y)
+    return lambda: (fitted.predict_proba if train.n_classes else fitted.predict)(later)
+
+
+def at_depth(table: Table, depth: int, rows: int, cache: Path) -> dict[str, Any]:
+    train, test = embedded(table, max(DEPTH_ROWS), cache, TEST_ROWS, depth=depth)
+    job = {"table": table.name, "depth": depth, "rows": rows}
+    return job | judge(probe, train.take(np.arange(rows)), test)
+
+
+def by_reader(table: Table, reader: str, cache: Path) -> dict[str, Any]:
+    train, test = embedded(table, LANGUAGE_ROWS, cache, LANGUAGE_ROWS, **READERS[reader])
+    head = character_tfidf if reader == "character TF-IDF" else probe
+    return {"table": table.name, "reader": reader} | judge(head, train, test)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--parts", nargs="*", default=["languages", "depth"])
+    args = options.parse_args()
+    warnings.simplefilter("ignore")
+    tables, cache = read_manifest(args.tables), args.out / "vectors"
+    if "languages" in args.parts:
+        for name, reader in ((name, reader) for reader in READERS for name in LANGUAGE_TABLES):
+            path = args.out / "languages" / f"{name} {reader}.json"
+            stored(path, partial(by_reader, tables[name], reader, cache))
+        print(
+            markdown(load_results(args.out / "languages").pivot_table("score", "table", "reader"))
+        )
+    if "depth" in args.parts:
+        for name, depth, rows in (
+            (n, d, r) for n in DEPTH_TABLES for d in DEPTHS for r in DEPTH_ROWS
+        ):
+            path = args.out / "depth" / f"{name} {depth} {rows}.json"
+            stored(path, partial(at_depth, tables[name], depth, rows, cache))
+        print(markdown(load_results(args.out / "depth").pivot_table("score", "rows", "depth")))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+"""The probe alone, on cached vectors, beside LightGBM and a tuned ridge. A stopped run resumes.
+
+A table is embedded once, at its largest size here; smaller sizes take its first rows.
+"""
+
+import time
+import warnings
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold
+from sklearn.utils.extmath import safe_sparse_dot
+
+from autogluon_case import CASETransformer
+from autogluon_case.encoders import packing
+from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
+from autogluon_case.encoders.table import TableEncoder
+from autogluon_case.encoders.typed import TypedColumns
+from autogluon_case.heads.outputs import Numbers, for_classes
+from autogluon_case.heads.probe import Probe, Rows
+from autogluon_case.text import grams
+from autogluon_case.text.columns import TableProfile
+from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
+
+LARGE = ["airbnb_nyc", "spotify", "clothing_reviews", "osha_injuries"]
+SIZES = {128: 512, 512: 512, 4000: 16_000, 16_000: 16_000}  # Rows learnt from: rows embedded.
+TEST_ROWS = {512: 500, 16_000: 3000}
+PENALTIES = [0.1, 0.3, 1, 3, 10]
+
+
+class Data(NamedTuple):
+    rows: Rows
+    components: np.ndarray
+    y: np.ndarray
+    typed: TypedColumns
+    n_classes: int
+
+    def take(self, which: np.ndarray) -> "Data":
+        parts = (self.rows.take(which), self.components[which], self.y[which])
+        return Data(*parts, self.typed, self.n_classes)
+
+
+@lru_cache(maxsize=1)
+def embedded(table: Table, rows: int, cache: Path, test_rows: int, **options: Any) -> list[Data]:
+    """The training rows and the test rows."""
+    train, test = table.split(rows, 0, test_rows)
+    labels, is_number = pd.concat([train, test])[table.label], table.problem_type == "regression"
+    y = labels.to_numpy(float) if is_number else pd.factorize(labels, sort=True)[0]
+    profile = TableProfile(train.drop(columns=table.label))
+    kind = "regression" if is_number else "classification"
+    case = CASETransformer(cache_dir=cache, target_type=kind, verbose=False, **options)
+    parts = [case.fit_table(profile, train[table.label], train, pack=True)[0]]
+    parts.append(case.apply(test, pack=True))
+    texts, typed = ngram_columns(profile), TypedColumns(profile)
+    return [
+        Data(
+            Rows(packing.unpack(part.packed), frame[texts], typed(frame)),
+            part.columns,
+            targets,
+            typed,
+            0 if is_number else y.max() + 1,
+        )
+        for frame, part, targets in zip(
+            (train, test), parts, np.split(y, [len(train)]), strict=True
+        )
+    ]
+
+
+def probe(train: Data, test: Data) -> Callable[[], np.ndarray]:
+    output = for_classes(train.y, train.n_classes) if train.n_classes else Numbers()
+    fitted = Probe(output, train.typed.categories, train.typed.numbers).fit(train.rows, train.y)
+    return lambda: fitted.predict(test.rows)
+
+
+def lightgbm(train: Data, test: Data) -> Callable[[], np.ndarray]:
+    """On the table and the PCA columns, stopped early on a fifth of the rows."""
+    X, X_test = (
+        np.hstack([part.rows.table.to_numpy(float), part.components]) for part in (train, test)
+    )
+    held = np.arange(len(X)) % 5 == 0
+    held &= np.isin(train.y, train.y[~held]) | (not train.n_classes)
+    model: Any = (LGBMClassifier if train.n_classes else LGBMRegressor)(
+        n_estimators=2000, learning_rate=0.05, verbose=-1, cat_smooth=20, reg_lambda=1.0
+    )
+    model.fit(
+        X[~held],
+        train.y[~held],
+        eval_set=[(X[held], train.y[held])],
+        categorical_feature=list(range(len(train.typed.categories))),
+        callbacks=[early_stopping(40, verbose=False)],
+    )
+
+    def predict() -> np.ndarray:
+        if not train.n_classes:
+            return model.predict(X_test)
+        chances = np.full((len(X_test), train.n_classes), 1e-6)
+        chances[:, model.classes_] = model.predict_proba(X_test)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    return predict
+
+
+def ridge(train: Data, test: Data) -> Callable[[], np.ndarray]:
+    """On the probe's blocks at equal variance. Its penalty and temperature are cross-validated."""
+    ngrams, table = NgramEncoder(), TableEncoder(train.typed.categories, train.typed.numbers)
+    blocks = train.rows.embedding | ngrams.fit(train.rows.texts) | table.fit(train.rows.table)
+    later = test.rows.embedding | ngrams.encode(test.rows.texts) | table.encode(test.rows.table)
+    n = len(train.y)
+    kernel, cross = np.ones((n, n), np.float32), np.ones((len(test.y), n), np.float32)
+    for name, block in blocks.items():
+        own = safe_sparse_dot(block, block.T, dense_output=True)
+        scale = 1 / len(blocks) / max(1e-6, float(own.diagonal().mean() - own.mean()))
+        kernel += scale * own
+        cross += scale * safe_sparse_dot(later[name], block.T, dense_output=True)
+    targets = np.eye(train.n_classes)[train.y] if train.n_classes else train.y[:, None]
+    centre = targets.mean(axis=0)
+    targets = (targets - centre).astype(np.float32)
+
+    def solve(penalty: float, rows: Any, others: np.ndarray) -> np.ndarray:
+        model = KernelRidge(alpha=penalty, kernel="precomputed")
+        return model.fit(kernel[rows][:, rows], targets[rows]).predict(others[:, rows])
+
+    folds = list(KFold(5).split(targets))[: 5 if n < 2000 else 1]
+    held = np.concatenate([rows for _, rows in folds])
+    unseen = {p: np.vstack([solve(p, a, kernel[b]) for a, b in folds]) for p in PENALTIES}
+    best = min(PENALTIES, key=lambda penalty: np.square(unseen[penalty] - targets[held]).sum())
+    found = solve(best, slice(None), cross) + centre
+    if not train.n_classes:
+        return lambda: found[:, 0]
+
+    def loss(slope: float) -> float:
+        chances = softmax(slope * (unseen[best] + centre), axis=1)
+        return log_loss(train.y[held], chances, labels=range(train.n_classes))
+
+    slope = minimize_scalar(loss, bounds=(0, 100)).x
+    return lambda: softmax(slope * found, axis=1)
+
+
+HEADS = {"probe": probe, "ridge": ridge, "LightGBM": lightgbm}
+
+
+def judge(head: Callable[[Data, Data], Any], train: Data, test: Data) -> dict[str, Any]:
+    grams._remembered.clear()
+    start = time.perf_counter()
+    predict = head(train, test)
+    result = {"seconds": time.perf_counter() - start}
+    found, truth = predict(), pd.Series(test.y)
+    if not train.n_classes:
+        return result | {"score": score(truth, pd.Series(found))}
+    return result | {
+        "score": score(truth, pd.DataFrame(found)),
+        "log loss": log_loss(truth, found, labels=range(train.n_classes)),
+        "accuracy": float((found.argmax(axis=1) == test.y).mean()),
+    }
+
+
+def measure(name: str, table: Table, rows: int, out: Path) -> dict[str, Any]:
+    train, test = embedded(table, SIZES[rows], out / "vectors", TEST_ROWS[SIZES[rows]])
+    found = judge(HEADS[name], train.take(np.arange(rows)), test)
+    return {"head": name, "table": table.name, "rows": rows} | found
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--heads", nargs="*", choices=HEADS, default=list(HEADS))
+    options.add_argument("--rows", type=int, nargs="*", choices=SIZES, default=list(SIZES))
+    args = options.parse_args()
+    warnings.simplefilter("ignore")
+    tables = read_manifest(args.tables)
+    small = [table for table in tables.values() if table.group == "semantic"]
+    for size, chosen in ((512, small), (16_000, [tables[name] for name in LARGE])):
+        jobs = (
+            (n, t, r) for t in chosen for r in args.rows for n in args.heads if SIZES[r] == size
+        )
+        for name, table, rows in jobs:
+            path = args.out / "probe" / f"{table.name} {rows} {name}.json"
+            stored(path, partial(measure, name, table, rows, args.out))
+    results = load_results(args.out / "probe")
+    measures = ["score", "log loss", "accuracy", "seconds"]
+    print(markdown(results.groupby(["rows", "head"])[measures].mean()))
+    print(markdown(results.query("rows > 512").set_index(["table", "rows", "head"])[measures]))
+
+
+if __name__ == "__main__":
+    main()
