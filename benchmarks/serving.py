@@ -67,8 +67,9 @@ def main() -> None:
             server.wait()
         same = np.mean(predictor.predict(test[100:]) == answers)
     print(
-        f"clone {size / 1e6:.0f} MB; one row: first {alone[0]:.2f} s, median {np.median(alone):.2f} s;"
-        f" {len(answers) / seconds:.0f} rows/s from {CLIENTS} clients; {same:.0%} as the original"
+        f"clone {size / 1e6:.0f} MB; one row: first {alone[0]:.2f} s, "
+        f"median {np.median(alone):.2f} s; {len(answers) / seconds:.0f} rows/s from {CLIENTS} clients; "
+        f"{same:.0%} as the original"
     )
 
 

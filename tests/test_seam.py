@@ -156,6 +156,13 @@ def test_a_class_too_rare_for_folds_is_not_bagged(fit, rare):
     assert "CASEProbe" in fit(train, **DEFAULTS).model_names()
 
 
+@pytest.mark.parametrize(("metric", "weighed_by"), [(None, "log_loss"), ("accuracy", "accuracy")])
+def test_without_a_metric_the_ensemble_is_weighed_by_log_loss(fit, metric, weighed_by):
+    predictor = fit(tiny.table(), init={"eval_metric": metric}, num_bag_folds=0, **DEFAULTS)
+    ensemble = predictor.model_info(predictor.model_best)["children_info"]["S1F1"]
+    assert (predictor.eval_metric.name, ensemble["stopping_metric"]) == ("accuracy", weighed_by)
+
+
 def test_a_users_learner_is_briefed_and_kept(fit):
     predictor = fit(tiny.table(), init={"learner_type": OwnLearner})
     assert "kind: fish" in prompt_text(predictor)

@@ -7,6 +7,7 @@ import pandas as pd
 from autogluon.core.callbacks import EarlyStoppingCountCallback
 
 from autogluon_case.encoders.plan import can_afford_bagging
+from autogluon_case.plugin.appending import logger
 from autogluon_case.plugin.presets import MODELS
 
 PROBE = "CASE-PROBE"
@@ -67,6 +68,21 @@ def suits_bagging(y: pd.Series, problem_type: str) -> bool:
     fewest = {"binary": BAG_FOLDS, "multiclass": 2}.get(problem_type, 0)
     counts = y.value_counts()
     return not fewest or (counts.min() >= fewest and counts.max() >= BAG_FOLDS)
+
+
+def bag(core_kwargs: dict[str, Any]) -> int:
+    """Returns the number of folds. They are so small that Ray would take longer to start."""
+    in_process = {"fold_fitting_strategy": "sequential_local"}
+    core_kwargs["ag_args_ensemble"] = in_process | (core_kwargs["ag_args_ensemble"] or {})
+    logger.info(f"CASE bags this small table in {BAG_FOLDS} folds; num_bag_folds=0 turns that off.")
+    return BAG_FOLDS
+
+
+def weigh_by_log_loss(aux_kwargs: dict[str, Any], problem_type: str) -> None:
+    """Accuracy, the default metric, moves in steps: an ensemble weighed by it follows luck."""
+    if problem_type in ("binary", "multiclass"):
+        given = aux_kwargs.get("ag_args_fit") or {}
+        aux_kwargs["ag_args_fit"] = {"stopping_metric": "log_loss"} | given
 
 
 def uncounted(callback: Any) -> Any:

@@ -323,8 +323,9 @@ class _Briefing(_Learner):
             self.prepared = rehearsal.feature_generator, ready.args[0]
 
     def _fit(self, X: pd.DataFrame, **options: Any) -> None:
-        # general_data_processing may still change these two, before the trainer reads them.
-        self._options = options = options | {"core_kwargs": dict(options["core_kwargs"])}
+        # general_data_processing may still change these, before the trainer reads them.
+        own = {name: dict(options[name]) for name in ("core_kwargs", "aux_kwargs")}
+        self._options = options = options | own
         self.job.timed_rows = X.tail(_TIMED_ROWS)
         try:
             super()._fit(X=X, **options)
@@ -340,12 +341,10 @@ class _Briefing(_Learner):
         *data, folds, sets, groups, splits = super().general_data_processing(**options)
         if self.job.adds_probe and any(result.report.feeds_probe for result in self.job.results):
             portfolio.add_probe(self._options["hyperparameters"])
+            if self.eval_metric is None:
+                portfolio.weigh_by_log_loss(self._options["aux_kwargs"], self.problem_type)
             if self.job.may_bag and portfolio.suits_bagging(data[1], self.problem_type):
-                folds, core = portfolio.BAG_FOLDS, self._options["core_kwargs"]
-                # Folds this small are done before Ray would have started.
-                in_process = {"fold_fitting_strategy": "sequential_local"}
-                core["ag_args_ensemble"] = in_process | (core["ag_args_ensemble"] or {})
-                logger.info(f"CASE bags this small table in {folds} folds (num_bag_folds=0: off).")
+                folds = portfolio.bag(self._options["core_kwargs"])
         return (*data, folds, sets, groups, splits)
 
     def _apply_cleaner_transform(self, *args: Any, name: str, **kwargs: Any) -> Any:
