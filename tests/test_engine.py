@@ -115,13 +115,16 @@ def test_overflow_is_an_error():
         Backbone(model.half(), 3, CPU).embed(*random_job(5), READOUT)
 
 
-def test_batches_shrink_when_memory_runs_out(monkeypatch):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")]
+)
+def test_batches_shrink_when_memory_runs_out(monkeypatch, error):
     backbone, job = Backbone(tiny.model("llama").model, 3, CPU), random_job(5)
     states, most = backbone.decoder.states, 45
 
     def small_card(prefix, batch, *args):
         if len(batch.ids) > most:
-            raise torch.OutOfMemoryError
+            raise error
         return states(prefix, batch, *args)
 
     monkeypatch.setattr(backbone.decoder, "states", small_card)

@@ -160,7 +160,12 @@ class Backbone:
                 batch = Batch([rows[index] for index in indices], share)
                 try:
                     values = read(primed, batch, indices).cpu().numpy()
-                except torch.OutOfMemoryError as error:
+                except RuntimeError as error:
+                    # MPS raises no class of its own.
+                    if not (
+                        isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+                    ):
+                        raise
                     if len(indices) == 1:
                         raise MemoryError(
                             "Out of memory on a single row. Lower context_tokens or cell_tokens, "
