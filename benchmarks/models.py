@@ -14,7 +14,7 @@ from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
 from benchmarks.probe import Data, embedded, judge, probe
 
-DEPTH_TABLES = ["airbnb_nyc", "spotify", "videogame_sales"]
+DEPTH_TABLES = ["airbnb_nyc", "spotify"]
 LANGUAGE_TABLES = ["zh_shopping_reviews", "es_movie_reviews"]
 DEPTHS, DEPTH_ROWS, TEST_ROWS = (25, 16, 9, 3, 0), (500, 1000, 2000, 4000), 1500
 READERS: dict[str, dict[str, Any]] = {

@@ -93,6 +93,19 @@ def test_probabilities_are_calibrated(n, n_classes):
     assert np.abs(found - softmax(scores[n:], axis=1)).mean() < 0.07
 
 
+def test_a_block_that_looks_like_noise_still_gets_its_share():
+    """As n-grams of long text do: each row has many features, and shares few with another."""
+    rng = np.random.default_rng(0)
+    wide = sparse.random(
+        1500, 3000, 0.02, "csr", np.float32, rng, lambda size: rng.normal(size=size)
+    )
+    blocks = {"wide": wide} | {
+        f"noise {n}": rng.normal(size=(1500, 20)).astype("f4") for n in range(8)
+    }
+    head = linear_head(Numbers(), blocks, wide @ rng.normal(size=3000))
+    assert head.shares[0] > 0.7
+
+
 def test_rows_without_weight_do_not_count():
     blocks, scores, _ = blocks_and_scores(600)
     trusted, data = (

@@ -21,6 +21,7 @@ SKETCH_ROWS = 256
 _MOST_SKETCH_CELLS = 1 << 26
 _PRIOR_STRENGTH = 1.5  # In degrees of freedom: how firmly the shares are held to their start.
 _LEAST_SHARE = 1e-3
+_GROWTH, _LONGEST_STRIDE = 2.0, 6.0
 _ROUGH, _FINE = (3e-2, 15), (1e-2, 60)  # A solve's tolerance, and its most steps.
 
 
@@ -43,6 +44,7 @@ class BlockRidge:
         self._functions = [block @ self._normal(block.shape[1], count) for block in blocks]
         self._errors = self._normal(self._n_rows, count)
         self._last_duals: np.ndarray | None = None
+        self._last_step, self._stride = np.zeros(1), np.ones(1)
         self.sketch()
 
     @property
@@ -74,6 +76,12 @@ class BlockRidge:
         freedom = current * used[:, real:].mean(axis=1)
         hold = _PRIOR_STRENGTH / real  # Each target is evidence of its own.
         updated = (explained + hold * self._start) / (freedom + hold)
+        # Plain steps crawl where a block looks much like noise, so one lengthens while it persists.
+        step = np.log(updated / current)
+        persists = step * self._last_step > 0
+        self._stride = np.where(persists, np.minimum(_GROWTH * self._stride, _LONGEST_STRIDE), 1)
+        self._last_step = step
+        updated *= np.exp(np.clip((self._stride - 1) * step, -0.5, 0.5))
         self.shares = np.maximum(updated[:-1], _LEAST_SHARE)
         self.noise = float(np.clip(updated[-1], *noise_range))
         return fitted
