@@ -9,7 +9,7 @@ demo: $(VENV)/has-demo
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .

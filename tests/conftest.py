@@ -9,6 +9,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback o
 os.environ["MPLBACKEND"] = "Agg"
 
 import pytest
+from autogluon.common.utils import utils
 from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
@@ -20,6 +21,9 @@ from autogluon_case.engine.embedder import recent_vectors
 from autogluon_case.plugin import presets
 from autogluon_case.plugin.appending import nested
 from tests import tiny
+
+# AutoGluon lists every installed package at each save, which takes longer than a tiny fit.
+utils.get_package_versions = functools.cache(utils.get_package_versions)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")

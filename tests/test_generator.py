@@ -81,7 +81,7 @@ def test_fits(fit, problem, init, options):
         "score_test"
     ]
     assert scores.notna().all()
-    assert any("CASEProbe" in name for name in scores.index) == (problem != "quantile")
+    assert any("CASEProbe" in name for name in scores.index)
     assert scores.max() > {"regression": -0.6, "quantile": -0.5}.get(problem, 0.8)
     assert " nan" not in prompt_text(predictor)
 
@@ -225,17 +225,20 @@ def test_moved_and_loaded_in_a_fresh_offline_process(fit, tmp_path, monkeypatch)
 
 @pytest.mark.parametrize(("rows", "tfidf"), [(120, 0), (300, 20)])
 def test_deployment_importance_and_distillation(fit, generator, tmp_path, rows, tfidf):
+    train, test = tiny.table(rows), TEST
+    if not tfidf:  # Trees can read only a short name from a random model's columns.
+        train, test = (t.assign(name=t["name"].str.split().str[-1]) for t in (train, test))
     predictor = fit(
-        tiny.table(rows),
+        train,
         feature_generator=generator(tfidf_components=tfidf),
         hyperparameters=WITH_PROBE,
         num_bag_folds=2,
     )
-    assert predictor.feature_importance(TEST, num_shuffle_sets=2).index[0] == "name"
+    assert predictor.feature_importance(test, num_shuffle_sets=2).index[0] == "name"
     clone = TabularPredictor.load(predictor.clone_for_deployment(str(tmp_path / "clone")))
-    pd.testing.assert_frame_equal(clone.predict_proba(TEST), predictor.predict_proba(TEST))
+    pd.testing.assert_frame_equal(clone.predict_proba(test), predictor.predict_proba(test))
     students = predictor.distill(hyperparameters=QUICK_TREES, augment_args={"size_factor": 1})
-    assert (predictor.predict(TEST, students[0]) == TEST["kind"]).mean() > 0.6
+    assert (predictor.predict(test, students[0]) == test["kind"]).mean() > 0.6
 
 
 def test_the_same_rows_are_embedded_once(fit, embedded):

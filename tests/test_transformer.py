@@ -213,7 +213,7 @@ def test_one_row_predictions_load_and_prime_once(fitted, monkeypatch):
     reloaded, rows = pickle.loads(pickle.dumps(fitted)), tiny.table(20, seed=5)
     for row in range(20):
         reloaded.transform(rows.iloc[[row]])
-    assert calls == ["__init__", "prime"]
+    assert calls == ["__init__", "prime", "prime"]  # The check at loading, then the context.
 
 
 def test_an_interrupted_fit_leaves_nothing(transformer, monkeypatch):

@@ -18,6 +18,7 @@ def check_causal(model: Any) -> None:
     """In any dtype, a token's state must be the very same whatever follows it."""
     ids = (torch.tensor([_PREFIX + ending], device=model.device) for ending in (_ROW, _ROW[::-1]))
     one, other = (model(input_ids=row).last_hidden_state[0, : len(_PREFIX)] for row in ids)
+    # Experts round differently as other tokens join them. The general path has its own check.
     if _distance(one, other) > 1e-4 and not hasattr(model.config, "num_experts_per_tok"):
         raise ValueError(
             f"This {model.config.model_type!r} model is not supported: CASE needs a causal "

@@ -13,7 +13,7 @@ _SHARE_STEPS = 8
 _CELLS_TO_CHOOSE_ON = 1 << 16  # Of the targets; past that, a few mixtures of them stand in.
 _FOLDS = 5
 _ENOUGH_ROWS = 3000  # To calibrate on,
-_ENOUGH_OF_A_CLASS = 200  # if the second commonest class has so many among them.
+_ENOUGH_OF_A_STRATUM = 200  # if the rarest stratum has so many among them.
 MOST_CALIBRATED_CELLS = 1 << 21  # Rows times classes.
 
 
@@ -76,7 +76,7 @@ class BlockHead:
         y: np.ndarray,
         deadline: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows, and their scores when their fold is left out. Each fold has its part of a class."""
+        """Rows, and their scores when their fold is left out. Each has its part of a stratum."""
         shuffled, strata = (
             np.random.default_rng(self.seed).permutation(len(y)),
             self.output.strata(y),
@@ -88,8 +88,8 @@ class BlockHead:
             weight[held] = 0 if len(held) < len(order) else 1  # One row cannot be spared.
             found = ridge.fitted(ridge.solve(targets, weight, deadline), targets, weight)
             rows, scores = np.append(rows, held), np.vstack([scores, found[held]])
-            counts = np.sort(np.unique(strata[rows], return_counts=True)[1])
-            enough = len(rows) >= _ENOUGH_ROWS and counts[-2:].min() >= _ENOUGH_OF_A_CLASS
+            counts = np.unique(strata[rows], return_counts=True)[1]
+            enough = len(rows) >= _ENOUGH_ROWS and counts.min() >= _ENOUGH_OF_A_STRATUM
             no_time = 2 * time.monotonic() - start > deadline
             if enough or no_time or scores.size >= MOST_CALIBRATED_CELLS:
                 break

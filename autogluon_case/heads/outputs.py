@@ -96,7 +96,8 @@ class Classes(Output):
         return targets[:, -self.n_outputs :]
 
     def strata(self, y: np.ndarray) -> np.ndarray:
-        return y
+        """Among many small classes, strata would leave a row's own class the best attested."""
+        return y if self.n_classes == 2 else super().strata(y)
 
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         readings, rows = self._readings(scores), np.arange(len(y))

@@ -85,7 +85,9 @@ class Probe:
 
     def predict(self, rows: Rows) -> np.ndarray:
         """Numbers, quantiles or class probabilities."""
-        blocks = _given(rows) | self.ngrams.encode(rows.texts) | self.table.encode(rows.table)
+        # In float64, so that a row's result on a plain table does not depend on its batch.
+        table = {name: block.astype(float) for name, block in self.table.encode(rows.table).items()}
+        blocks = _given(rows) | self.ngrams.encode(rows.texts) | table
         return self.head.predict(blocks | {"nothing": np.zeros((len(rows.table), 1), np.float32)})
 
 

@@ -74,13 +74,14 @@ class Kernel:
     def scores(self, blocks: Blocks) -> np.ndarray:
         return self._times(blocks, self.coefficients)
 
-    def _points(self) -> list[Block]:
-        return [block.astype(np.float32) for block in self.landmarks]
+    def _points(self, dtype: Any = np.float32) -> list[Block]:
+        return [block.astype(dtype) for block in self.landmarks]
 
     def _times(self, blocks: Blocks, right: np.ndarray) -> np.ndarray:
         """The kernel between the rows and the landmarks, times ``right``."""
-        n_rows, points = blocks[self.names[0]].shape[0], self._points()
-        product = np.empty((n_rows, right.shape[1]), dtype=np.float32)
+        first = blocks[self.names[0]]
+        n_rows, points = first.shape[0], self._points(first.dtype)
+        product = np.empty((n_rows, right.shape[1]), first.dtype)
         for start in range(0, n_rows, _ROWS_AT_ONCE):
             rows = [blocks[name][start : start + _ROWS_AT_ONCE] for name in self.names]
             kernel = self._distances(rows, points)
@@ -90,7 +91,7 @@ class Kernel:
 
     def _distances(self, rows: list[Block], points: list[Block]) -> np.ndarray:
         """Squared."""
-        dots = np.zeros((rows[0].shape[0], points[0].shape[0]), dtype=np.float32)
+        dots = np.zeros((rows[0].shape[0], points[0].shape[0]), dtype=rows[0].dtype)
         for one, other in zip(rows, points, strict=True):
             dots += safe_sparse_dot(one, other.T, dense_output=True)
         left, right = (
