@@ -18,7 +18,7 @@ class Shaded(NamedTuple):
 
 
 def to_html(predictions: pd.DataFrame, rows: list[list[Shaded]]) -> str:
-    key = f"{_mark('raises', 1, 1)} {_mark('lowers', -1, 1)} the prediction. Hover for the amount."
+    key = f"A word {_mark('raises', 1, 1)} or {_mark('lowers', -1, 1)} the prediction. Hover for the amount."
     tables = [
         _table(label, prediction, cells)
         for label, prediction, cells in zip(
@@ -52,7 +52,8 @@ def _cell(cell: Shaded, largest: float) -> str:
 
 
 def _mark(text: str, effect: float, largest: float) -> str:
-    colour = f"rgba({_RAISES if effect > 0 else _LOWERS},{0.6 * abs(effect) / largest:.2f})"
+    strength = 0.6 * (abs(effect) / largest) ** 0.5  # The root keeps lesser effects in sight.
+    colour = f"rgba({_RAISES if effect > 0 else _LOWERS},{strength:.2f})"
     return f'<span title="{effect:+.3g}" style="background:{colour}">{_text(text)}</span>'
 
 

@@ -16,6 +16,7 @@ from autogluon_case import (
     CASEClassifier,
     CASEFeatureGenerator,
     CASEPredictor,
+    CASEProbeClassifier,
     CASETransformer,
     CellFeatureGenerator,
 )
@@ -84,9 +85,10 @@ def freeze():
         "transformer": CASETransformer(model.NAME, cache_dir="cache", **SMALL).fit(X[:20], y[:20]),
         "unfitted": case(),
     }
+    estimators["probe classifier"] = CASEProbeClassifier(model.NAME, depth=0).fit(X, y)
     Path("estimators.pkl").write_bytes(pickle.dumps(estimators))
     expected["transformer"] = estimators["transformer"].transform(rows).to_numpy().tolist()
-    for name in ("classifier", "paper classifier"):
+    for name in (name for name in estimators if name.endswith("classifier")):
         expected[name] = estimators[name].predict_proba(rows).tolist()
     Path("expected.json").write_text(json.dumps(expected))
 
