@@ -68,8 +68,8 @@ def main() -> None:
         same = np.mean(predictor.predict(test[100:]) == answers)
     print(
         f"clone {size / 1e6:.0f} MB; one row: first {alone[0]:.2f} s, "
-        f"median {np.median(alone):.2f} s; {len(answers) / seconds:.0f} rows/s from {CLIENTS} clients; "
-        f"{same:.0%} as the original"
+        f"median {np.median(alone):.2f} s; {len(answers) / seconds:.0f} rows/s from {CLIENTS} "
+        f"clients; {same:.0%} as the original"
     )
 
 

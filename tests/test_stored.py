@@ -13,7 +13,7 @@ from tests.conftest import IN_PROCESS
 from tests.stored import freeze, model
 
 STORED = Path(__file__).parent / "stored"
-VERSIONS = [1]
+VERSIONS = [1, 2]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 
 
@@ -80,7 +80,7 @@ def test_predictors_go_on_learning_from_their_stored_rows(expected, name):
 
 def test_estimators_and_the_disk_cache(expected, embedded):
     estimators, rows = pickle.loads(Path("estimators.pkl").read_bytes()), expected["rows"]
-    for name in ("classifier", "paper classifier"):
+    for name in (name for name in expected if name.endswith("classifier")):
         np.testing.assert_allclose(estimators[name].predict_proba(rows), expected[name], atol=1e-4)
     found = estimators["transformer"].transform(rows)
     np.testing.assert_allclose(found, expected["transformer"], atol=1e-5)

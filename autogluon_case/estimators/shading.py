@@ -18,7 +18,8 @@ class Shaded(NamedTuple):
 
 
 def to_html(predictions: pd.DataFrame, rows: list[list[Shaded]]) -> str:
-    key = f"A word {_mark('raises', 1, 1)} or {_mark('lowers', -1, 1)} the prediction. Hover for the amount."
+    raises, lowers = _mark("raises", 1, 1), _mark("lowers", -1, 1)
+    key = f"A word {raises} or {lowers} the prediction. Hover for the amount."
     tables = [
         _table(label, prediction, cells)
         for label, prediction, cells in zip(
