@@ -15,7 +15,7 @@ from tests import tiny
 
 COMMIT = "2" * 40
 SCRIPT = """
-import huggingface_hub.constants, autogluon_case.engine.hub as hub, sys
+import huggingface_hub, autogluon_case.engine.hub as hub, sys
 from autogluon.tabular import TabularPredictor
 from autogluon_case import *
 from tests import tiny
@@ -31,6 +31,9 @@ for name in ("good", "sharded", "silent", "dropping", "absent"):
     attempt(name)
 hub._snapshots.clear()
 attempt("good")
+for file in ("config.json", "model.safetensors"):
+    huggingface_hub.hf_hub_download("mock/partly", file)
+attempt("partly")
 for name in ("silent", "dropping", "stalling"):
     generator = CASEFeatureGenerator(f"mock/{name}", time_limit=3)
     options = {"feature_generator": generator, "hyperparameters": {"CASE-PROBE": {}}}
@@ -122,5 +125,9 @@ def test_a_cached_model_asks_nothing(session):
     assert not any("good" in path for path in requests[first_failure:])
 
 
+def test_a_model_that_another_program_fetched_in_part_is_completed(session):
+    assert session[0][6] == "partly 0"
+
+
 def test_under_a_time_limit_the_fit_goes_on_without_the_model(session):
-    assert session[0][6:] == ["silent True", "dropping True", "stalling True"]
+    assert session[0][7:] == ["silent True", "dropping True", "stalling True"]

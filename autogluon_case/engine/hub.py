@@ -1,7 +1,8 @@
 """A model's files from Hugging Face: from the cache at once, or else only those that are read."""
 
 import json
-from contextlib import suppress
+import re
+from contextlib import nullcontext, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ SETTINGS = (
 )
 LICENCES = ("README.md", "LICEN[CS]E*", "NOTICE*")
 _ANSWER_SECONDS = 10
+_GENERATES = "CausalLM|LMHeadModel|ConditionalGeneration"
 
 _snapshots: dict[tuple[str, str | None], Path] = {}
 
@@ -47,7 +49,11 @@ class HubUnreachableError(ModelUnavailableError):
 def snapshot(name: str, revision: str | None) -> Path:
     folder = _snapshots.get((name, revision))
     if folder is None or not folder.is_dir():
-        folder = _cached(name, revision) or _download(name, revision)
+        folder = _cached(name, revision)
+        if folder is None or not _looks_whole(folder):
+            with suppress(HubUnreachableError) if folder else nullcontext():
+                folder = _download(name, revision)
+        assert folder is not None
         _snapshots[name, revision] = _snapshots[name, folder.name] = folder
     return folder
 
@@ -60,7 +66,7 @@ def weight_files(folder: Path) -> list[str]:
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
-    """Weights come last in a download, so with them the model is whole."""
+    """Weights come last in our downloads, so without them there is nothing to use."""
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):  # Not a hub name: the download says so.
@@ -71,6 +77,15 @@ def _cached(name: str, revision: str | None) -> Path | None:
                 if has_weights or any(folder.glob(f"0_*/{WEIGHTS}")):
                     return folder
     return None
+
+
+def _looks_whole(folder: Path) -> bool:
+    """Another program may have fetched only the weights, or not a sentence model's pooling."""
+    if not any(folder.rglob("tokenizer*")):
+        return False
+    if (folder / "modules.json").exists():
+        return True
+    return bool(re.search(_GENERATES, (folder / "config.json").read_text(encoding="utf-8")))
 
 
 def _download(name: str, revision: str | None) -> Path:
