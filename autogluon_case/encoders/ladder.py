@@ -25,7 +25,7 @@ from autogluon_case.text.targets import Target
 # Shares of the full depth: for the default model, 25, 16, 9, 6 and 3 layers. They are fixed, so
 # that a repeated run finds its vectors in the cache.
 _RUNGS = (1.0, 0.64, 0.36, 0.24, 0.12)
-# From so many distinct rows on, more depth than this share adds nothing (docs/accuracy.md).
+# From so many distinct rows on, more depth than this share adds little (docs/accuracy.md).
 _ENOUGH_DEPTH = ((4000, 0.36), (2000, 0.64), (0, 1.0))
 _MOST_WORK = 16e6 / 25  # Tokens times the share of the depth: minutes on a laptop.
 _FEWEST_CELL_TOKENS = 8
