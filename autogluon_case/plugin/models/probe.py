@@ -22,7 +22,7 @@ from autogluon_case.plugin import side_columns
 from autogluon_case.plugin.models.base import SideColumnModel
 from autogluon_case.text.frames import sample_rows
 
-_TIME_SHARE = 0.7  # AutoGluon also needs its validation predictions, and other models their turn.
+_TIME_SHARE = 0.5  # AutoGluon also needs its validation predictions, and other models their turn.
 _SAMPLE_ROWS = 200
 
 logger = logging.getLogger("autogluon.case")
