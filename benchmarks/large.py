@@ -48,7 +48,9 @@ def measure(contender: str, table: Table) -> dict[str, Any]:
         is_foreign = contender == "e5" and table.group == "multilingual"
         encoder = "LLMEncoder" if contender == "e5" else contender
         settings = {"model_name": MULTILINGUAL_MODEL} if is_foreign else {}
-        encoding, parts = timed(partial(add_skrub, encoder, *parts, table.label, **settings))
+        encoding, parts = timed(
+            partial(add_skrub, encoder, parts[0], parts[1], table.label, **settings)
+        )
     found = fit(parts[0], parts[1], table.label, time_limit=TIME_LIMIT, **options)
     return {"contender": contender, "table": table.name, "encoding seconds": encoding} | found
 
