@@ -21,7 +21,7 @@ for name, options in runs.items():
     with tempfile.TemporaryDirectory() as folder:
         predictor = TabularPredictor(
             "category", eval_metric="roc_auc_ovr", path=f"{folder}/fit", verbosity=0
-        ).fit(train, included_model_types=["CASE-PROBE", "GBM", "XT"], **options)
+        ).fit(train, included_model_types=["CASE-PROBE", "XT"], **options)
         scores = predictor.evaluate(test)
     print(
         f"{name:<16} AUC {scores['roc_auc_ovr']:.3f}  accuracy {scores['accuracy']:.3f}  "
