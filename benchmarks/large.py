@@ -1,6 +1,7 @@
 """The README's line under a time limit, on large and foreign tables. A stopped run resumes.
 
-The peers' encoders run before the clock starts. ``--parts million`` fits a million distinct rows.
+The peers' encoders run before the clock starts, and their forests keep the limit as ours do.
+``--parts million`` fits a million distinct rows.
 """
 
 import tempfile
@@ -12,9 +13,11 @@ from typing import Any
 
 import pandas as pd
 from autogluon.tabular import TabularPredictor
+from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
 
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.encoders.recipes import MULTILINGUAL_MODEL
+from autogluon_case.plugin.portfolio import time_forests
 from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
 from benchmarks.contenders import add_skrub
@@ -44,7 +47,10 @@ def measure(contender: str, table: Table) -> dict[str, Any]:
     parts, options, encoding = list(table.split(ROWS, 0, TEST_ROWS)), {}, 0.0
     if contender == "CASE":
         options = {"feature_generator": CASEFeatureGenerator()}
-    elif contender != "stock":
+    else:
+        options = {"hyperparameters": get_hyperparameter_config("default")}
+        time_forests(options["hyperparameters"])
+    if contender not in ("CASE", "stock"):
         is_foreign = contender == "e5" and table.group == "multilingual"
         encoder = "LLMEncoder" if contender == "e5" else contender
         settings = {"model_name": MULTILINGUAL_MODEL} if is_foreign else {}

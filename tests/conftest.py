@@ -99,9 +99,9 @@ def clock(monkeypatch):
         state.now += state.pace * state.slows() * tokens * readout.depth
         return embed(self, prefix, queries, readout)
 
-    def charge_priming(self, ids, prime=SharedPrefixDecoder.prime):
-        state.now += state.pace * state.slows() * len(ids) * len(self.layers)
-        return prime(self, ids)
+    def charge_priming(self, prefixes, *args, prime=SharedPrefixDecoder.prime):
+        state.now += state.pace * state.slows() * sum(map(len, prefixes)) * len(self.layers)
+        return prime(self, prefixes, *args)
 
     backbone.unload()  # Nothing is primed yet.
     monkeypatch.setattr(Backbone, "embed", charge)

@@ -15,6 +15,7 @@ from autogluon_case.encoders.reader import MAX_POOLED_COLUMNS, Reader
 from autogluon_case.encoders.recipes import RECIPE_FILE, find_recipe
 from autogluon_case.encoders.sentence import SentenceEncoder
 from autogluon_case.encoders.tokens import TokenEncoder
+from autogluon_case.engine.backbone import suits_int8
 from autogluon_case.engine.loading import text_config
 from autogluon_case.engine.sentence_model import SentenceModel, is_sentence_model
 from autogluon_case.engine.source import ModelSource
@@ -53,6 +54,7 @@ class Ladder:
         settings: dict[str, Any],
         depth: int | str,
         seed: int,
+        prefers_int8: bool,
     ) -> None:
         self._source, self._frame, self._target, self._depth = source, profile.frame, target, depth
         self._contexts: dict[tuple[int, int], tuple[Context, np.ndarray]] = {}
@@ -71,6 +73,8 @@ class Ladder:
             self._reader.row_format()  # Refuses too wide a table before any weights load.
             self._layers = text_config(source).num_hidden_layers
             self._full = self._reader.readout().depth
+            if prefers_int8 and chosen.row_format != "paper" and suits_int8(source):
+                self._reader = replace(self._reader, int8=True)
         own_readout = settings["readout"] is not None or chosen.row_format == "paper"
         self._keeps_depth = depth != "auto" or own_readout
         whole = isinstance(depth, Integral) and not isinstance(depth, bool)

@@ -32,6 +32,9 @@ _LARGER_MODEL_HEADROOM = 8
 _SECONDS_TO_BAG = 120
 _TIMED_ROWS = 256
 _SOLVER_PASSES = 50  # Over the blocks: the fewest that give a sound probe.
+_FOREST_SHARE = 1 / 3  # Of the time left: the models that follow it are often better.
+_FEWEST_TREES = 40  # As in AutoGluon's own forests.
+_FIRST_TREE_ROWS = 1000
 _MANY_ROWS = 1000
 _LONG_JOB_SECONDS = 30
 
@@ -171,6 +174,27 @@ def size_probe(
             size = replace(size, rows=max(size.FEWEST_ROWS, int(0.8 * size.rows)))
         else:
             return size
+
+
+def affordable_trees(
+    grow: Callable[[int, int], object], trees: int, rows: int, at_once: int, seconds: float
+) -> int:
+    """How many of a forest's ``trees`` fit, or 0. ``grow(trees, rows)`` is timed on more and more."""
+    budget, tried = _FOREST_SHARE * seconds, _FIRST_TREE_ROWS
+    while True:
+        tried, start = min(tried, rows), time.monotonic()
+        grow(at_once, tried)
+        spent = max(time.monotonic() - start, 1e-6)
+        budget -= spent
+        # A tree's time grows at least with its rows, and at most with their square.
+        most = int(budget / spent * tried / rows) * at_once
+        if most * tried / rows >= trees:
+            return trees
+        if most < min(trees, _FEWEST_TREES) and (tried > _FIRST_TREE_ROWS or tried == rows):
+            return 0
+        if tried == rows:
+            return min(trees, most)
+        tried *= 4
 
 
 def fetch(model: Model, revision: str | None, limits: Limits) -> ModelSource:

@@ -163,6 +163,5 @@ def _layer_seconds(spec: EngineSpec, prefix: list[int], trial: list[Query], time
 
 
 def _spec(reader: Reader, runtime: Runtime) -> EngineSpec:
-    return EngineSpec(
-        reader.source, reader.readout(), runtime.device, runtime.dtype, runtime.num_cpus
-    )
+    dtype = "int8" if reader.int8 and runtime.dtype == "auto" else runtime.dtype
+    return EngineSpec(reader.source, reader.readout(), runtime.device, dtype, runtime.num_cpus)

@@ -30,6 +30,7 @@ class Reader:
     seed: int
     depth: int | None = None  # Scales the recipe's read-out to end on this layer.
     openings: dict[str, str] | None = None
+    int8: bool = False  # What dtype="auto" meant at fit. The vectors differ a little.
 
     @classmethod
     def for_table(

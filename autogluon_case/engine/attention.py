@@ -5,12 +5,12 @@ Queries are (tokens, key heads, queries per key head, width). Keys and values ar
 """
 
 import math
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from autogluon_case.engine import fused
 from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.linear import Linear, can_pack
 
@@ -27,8 +27,7 @@ class PrefixAttention:
     def __init__(self, window: int | None) -> None:
         self.window = window
         self.length = 0
-        # Keys and values as (2, heads, tokens, width), with spare room behind the prefix.
-        self._store = torch.empty(0)
+        self._store: Tensor | None = None  # Keys and values, as (2, heads, tokens, width).
         self._tiles: list[list[tuple[Linear, Linear]]] = []
         self._origin: Tensor | None = None  # The first key, where tiles stand in for the store.
 
@@ -37,43 +36,25 @@ class PrefixAttention:
         if self.length == 0 and self.window is None and can_pack(key.device, key.dtype):
             self._origin = key[0].clone()
         if self._origin is None:
-            self._write_behind(key, value)
+            new = torch.stack([key, value]).transpose(1, 2)
+            store = new if self._store is None else torch.cat([self._store, new], dim=2)
+            self._store = store[:, :, -(self.window or 0) :].contiguous()
         else:
             self._tiles.append(_pack(key - self._origin, value))
-            self._store = torch.empty(0)
+            self._store = None
         self.length += len(key)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
+        """Threads may call it at once."""
         if self._origin is not None:
             key = key - self._origin  # Softmax does not notice a shift of all keys.
             output = self._tile_by_tile(query, key, value, batch) if batch.branch is None else None
             if output is not None:
                 return output
-            if self._store.ndim == 1:
-                self._store = torch.cat([_unpack(tile) for tile in self._tiles], dim=2)
-        return self._masked(query, key, value, batch)
-
-    def _write_behind(self, key: Tensor, value: Tensor) -> None:
-        end = self.length + len(key)
-        if self._store.ndim == 1 or self._store.shape[2] < end:
-            grown = key.new_empty(2, key.shape[1], end + self.length // 4, key.shape[2])
-            if self.length:
-                grown[:, :, : self.length] = self._store[:, :, : self.length]
-            self._store = grown
-        self._store[0, :, self.length : end] = key.transpose(0, 1)
-        self._store[1, :, self.length : end] = value.transpose(0, 1)
-
-    def _masked(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
-        """Any device: the batch sits behind the prefix, and a mask keeps rows apart."""
-        self._write_behind(key, value)
-        start = max(0, self.length - self.window) if self.window else 0
-        store = self._store[:, :, None, start : self.length + len(key)]
-        keys, values = store.expand(-1, -1, query.shape[2], -1, -1)
-        mask = batch.mask(self.length - start, self.window, query.device, query.dtype)
-        output = F.scaled_dot_product_attention(
-            query.permute(1, 2, 0, 3), keys, values, attn_mask=mask, scale=1.0
-        )
-        return output.permute(2, 0, 1, 3)
+            if self._store is None:
+                tiles = [_unpack(tile) for tile in self._tiles]
+                self._store = torch.cat(tiles, dim=2)[:, :, : self.length]
+        return fused.attend(query, key, value, self._store, batch, self.window)
 
     def _tile_by_tile(
         self, query: Tensor, key: Tensor, value: Tensor, batch: Batch
@@ -132,11 +113,11 @@ def _within_rows(query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Ten
         part.index_select(1, batch.grid.flatten()).view(heads * rows, -1, part.shape[-1])
         for part in (query, key.transpose(0, 1), value.transpose(0, 1))
     )
-    sums = torch.bmm(query, key.mT).exp_().mul_(_causal(longest, group, query.dtype)).bmm(value)
+    causal = batch.kept(_causal, group, query.dtype)
+    sums = torch.bmm(query, key.mT).exp_().mul_(causal).bmm(value)
     return sums.view(heads, rows * longest, group, -1).index_select(1, batch.grid_slot)
 
 
-@lru_cache(maxsize=1)  # Every layer of a batch asks for the same one.
-def _causal(length: int, group: int, dtype: torch.dtype) -> Tensor:
-    weights = torch.full((length, length), math.exp(-_SHIFT), dtype=dtype)
+def _causal(batch: Batch, group: int, dtype: torch.dtype) -> Tensor:
+    weights = torch.full((batch.longest, batch.longest), math.exp(-_SHIFT), dtype=dtype)
     return weights.tril_().repeat_interleave(group, dim=0)

@@ -1,7 +1,7 @@
 """A loaded model: rows of token ids in, vectors out."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from cachetools import LRUCache
 
-from autogluon_case.engine import decoder, hardware, verify
+from autogluon_case.engine import decoder, hardware, verify, workers
 from autogluon_case.engine.batch import Batch, Row, split_into_batches
 from autogluon_case.engine.fallback import CachedDecoder
 from autogluon_case.engine.loading import is_plain, load_model, text_config
@@ -17,7 +17,12 @@ from autogluon_case.engine.readout import Query, Readout
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.locking import LOCK
 
+Job = tuple[Row, Sequence[Query]]
+
 _PRIMED_BYTES = 1 << 28
+_TOKENS_PER_THREAD = 6144
+_FEWEST_BATCH_TOKENS = 48
+_NARROWEST_FOR_INT8 = 256
 _loaded: LRUCache[tuple[object, ...], "Backbone"] = LRUCache(maxsize=2)
 
 
@@ -46,15 +51,34 @@ class EngineSpec:
 
     def _load(self, device: torch.device, dtype: torch.dtype) -> "Backbone":
         depth, config = self.readout.depth, text_config(self.source)
+        int8 = dtype == torch.int8
+        floats = torch.float32 if int8 else dtype
         if layers := layers_to_load(self.source, depth):
             with suppress(verify.MismatchError):
-                model = load_model(self.source, dtype, layers=layers)
-                return Backbone(model, depth, device, config.num_hidden_layers)
-        return Backbone(load_model(self.source, dtype), depth, device, general=True)
+                model = load_model(self.source, floats, layers=layers)
+                return Backbone(model, depth, device, config.num_hidden_layers, int8=int8)
+        if int8:
+            raise ValueError(
+                "dtype='int8' supports Llama, Mistral, Qwen and Gemma 3 models, with no adapter or "
+                f"quantisation, and not this {config.model_type!r} one. Use dtype='auto'."
+            )
+        return Backbone(load_model(self.source, floats), depth, device, general=True)
 
     def embed(self, prefix: Row, queries: Sequence[Query]) -> np.ndarray:
         with hardware.limit_threads(self.threads):
             return self.backbone().embed(prefix, queries, self.readout)
+
+    def embed_each(self, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
+        """The next jobs' prefixes are primed side by side."""
+        for number, (prefix, queries) in enumerate(jobs):
+            with hardware.limit_threads(self.threads):
+                self.backbone().primed(prefix, (later for later, _ in jobs[number:]))
+            yield self.embed(prefix, queries)
+
+    def tokens_at_once(self) -> int:
+        """Enough to keep the device busy."""
+        on_cpu = self.resolve()[0].type == "cpu"
+        return _TOKENS_PER_THREAD * (max(2, hardware.count_threads()) if on_cpu else 8)
 
 
 def layers_to_load(source: ModelSource, depth: int) -> int | None:
@@ -62,8 +86,20 @@ def layers_to_load(source: ModelSource, depth: int) -> int | None:
     return depth if is_plain(source) and decoder.is_supported(text_config(source)) else None
 
 
+def suits_int8(source: ModelSource) -> bool:
+    """Its accuracy was measured on Llama's architecture. A narrow model gains no speed."""
+    config = text_config(source)
+    is_wide_llama = config.model_type == "llama" and config.hidden_size >= _NARROWEST_FOR_INT8
+    return is_wide_llama and layers_to_load(source, 1) is not None
+
+
 def unload() -> None:
     _loaded.clear()
+
+
+def unload_from_gpus() -> None:
+    for key in [key for key, backbone in _loaded.items() if backbone.device.type != "cpu"]:
+        del _loaded[key]
 
 
 class Backbone:
@@ -79,6 +115,7 @@ class Backbone:
         device: torch.device,
         n_layers: int | None = None,
         general: bool = False,
+        int8: bool = False,
     ) -> None:
         config = model.config
         if getattr(config, "use_bidirectional_attention", False) or config.is_encoder_decoder:
@@ -87,7 +124,8 @@ class Backbone:
             )
         self.dtype, n_layers = model.dtype, n_layers or config.num_hidden_layers
         self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
-        with torch.no_grad():
+        self.device, self._width, self._is_general = device, config.hidden_size, general
+        with torch.no_grad(), self._side_by_side():
             verify.check_causal(model)
             if general:
                 self.decoder = CachedDecoder(model, device)
@@ -95,24 +133,43 @@ class Backbone:
                 expected = verify.own_states(model, depth, is_final=depth == n_layers)
                 self.decoder = decoder.SharedPrefixDecoder(model, depth, device, n_layers)
                 verify.check_states(self.decoder, depth, expected)
+                if int8:
+                    self.decoder.to_int8()
         self.batch_tokens = hardware.batch_tokens(device, config.hidden_size)
         # Freeing one large block teaches glibc to keep its heap, not fault it in for each batch.
         torch.empty(31 << 20, dtype=torch.uint8)
-        self._bytes_per_token = 2 * depth * config.hidden_size * self.dtype.itemsize
+        heads = config.num_attention_heads
+        keys = config.hidden_size * (getattr(config, "num_key_value_heads", 0) or heads) // heads
+        self._most_primed = _PRIMED_BYTES // (3 * depth * keys * self.dtype.itemsize)
         self._primed: dict[tuple[int, ...], Any] = {}
 
-    def primed(self, prefix: Row) -> Any:
-        """The prefix's keys and values. Recent ones are kept while they fit."""
+    def _count_workers(self) -> int:
+        # transformers records hidden states through hooks on the one model.
+        return 1 if self._is_general else workers.count(self.device, self._width)
+
+    def _side_by_side(self) -> AbstractContextManager[workers.Map]:
+        return workers.side_by_side(self._count_workers())
+
+    def primed(self, prefix: Row, later: Iterable[Row] = ()) -> Any:
+        """The prefix's keys and values. Recent ones are kept while they fit.
+
+        Idle cores prime those of ``later`` too.
+        """
         key = tuple(prefix)
         with LOCK, torch.inference_mode():
-            state = self._primed.pop(key, None)
-            if state is None:
-                room = _PRIMED_BYTES // self._bytes_per_token - len(key)
-                while self._primed and sum(map(len, self._primed)) > room:
+            if key not in self._primed:
+                new, most = [key], self._count_workers()
+                for other in map(tuple, later):
+                    if len(new) == most or sum(map(len, [*new, other])) > self._most_primed:
+                        break
+                    if other not in new and other not in self._primed:
+                        new.append(other)
+                while self._primed and sum(map(len, [*self._primed, *new])) > self._most_primed:
                     del self._primed[next(iter(self._primed))]
-                state = self.decoder.prime(key)
-            self._primed[key] = state
-            return state
+                with self._side_by_side() as spread:
+                    self._primed.update(zip(new, self.decoder.prime(new, spread), strict=True))
+            self._primed[key] = self._primed.pop(key)
+            return self._primed[key]
 
     def embed(self, prefix: Row, queries: Sequence[Query], readout: Readout) -> np.ndarray:
         layers = {tap.layer for tap in readout.taps}
@@ -132,10 +189,24 @@ class Backbone:
         share: bool,
     ) -> np.ndarray:
         """Stack, in the order of ``rows``, what ``read`` gives for each batch of them."""
-        with LOCK, torch.inference_mode():  # A batch writes behind the primed prefix.
-            results = list(self._batches(self.primed(prefix), rows, read, share))
-        order = np.concatenate([indices for indices, _ in results])
-        values = np.concatenate([values for _, values in results])[np.argsort(order)]
+        with LOCK, torch.inference_mode():
+            primed, found = self.primed(prefix), dict[int, np.ndarray]()
+
+            def compute(indices: list[int]) -> None:
+                batch = Batch([rows[index] for index in indices], share)
+                values = read(primed, batch, indices).cpu().numpy()
+                found.update(zip(indices, values, strict=True))
+
+            while left := [index for index in range(len(rows)) if index not in found]:
+                waiting = [rows[index] for index in left]
+                budget = self._budget(waiting)
+                parts = [[left[i] for i in p] for p in split_into_batches(waiting, budget, share)]
+                try:
+                    with self._side_by_side() as spread:
+                        spread(compute, parts)
+                except RuntimeError as error:
+                    self._shrink_batches(error, budget)
+        values = np.stack([found[index] for index in range(len(rows))])
         if not np.isfinite(values).all():
             raise FloatingPointError(
                 f"The model's activations are not finite in {self.dtype}. Gemma overflows in "
@@ -143,35 +214,18 @@ class Backbone:
             )
         return values
 
-    def _batches(
-        self,
-        primed: Any,
-        rows: Sequence[Row],
-        read: Callable[[Any, Batch, list[int]], torch.Tensor],
-        share: bool,
-    ) -> Iterator[tuple[list[int], np.ndarray]]:
-        waiting = set(range(len(rows)))
-        while waiting:
-            left = sorted(waiting)
-            for part in split_into_batches(
-                [rows[index] for index in left], self.batch_tokens, share
-            ):
-                indices = [left[index] for index in part]
-                batch = Batch([rows[index] for index in indices], share)
-                try:
-                    values = read(primed, batch, indices).cpu().numpy()
-                except RuntimeError as error:
-                    # MPS raises no class of its own.
-                    if not (
-                        isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
-                    ):
-                        raise
-                    if len(indices) == 1:
-                        raise MemoryError(
-                            "Out of memory on a single row. Lower context_tokens or cell_tokens, "
-                            "or use a smaller model."
-                        ) from error
-                    self.batch_tokens = len(batch.ids) // 2
-                    break
-                waiting.difference_update(indices)
-                yield indices, values
+    def _budget(self, rows: Sequence[Row]) -> int:
+        """Tokens in a batch: a few rows are spread over all the cores."""
+        each = sum(map(len, rows)) // self._count_workers() + max(map(len, rows))
+        return min(self.batch_tokens, max(_FEWEST_BATCH_TOKENS, each))
+
+    def _shrink_batches(self, error: RuntimeError, budget: int) -> None:
+        # MPS raises no class of its own.
+        if not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):
+            raise error
+        if budget == 1:
+            raise MemoryError(
+                "Out of memory on a single row. Lower context_tokens or cell_tokens, "
+                "or use a smaller model."
+            ) from error
+        self.batch_tokens = budget // 2

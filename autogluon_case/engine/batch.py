@@ -1,11 +1,13 @@
 """Rows laid end to end, without padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 Row = Sequence[int]
+Result = TypeVar("Result")
 
 _MOST_SHARING = 3  # A batch's padded size, in budgets.
 
@@ -35,7 +37,7 @@ class Batch:
         self.row_of, self.offset = self.grid_slot // self.longest, self.grid_slot % self.longest
         self.last = self.grid[:, -1]
         self.branch: Tensor | None = None
-        self._masks: dict[tuple[object, ...], Tensor] = {}
+        self._kept: dict[tuple[object, ...], Any] = {}
 
     def fork(self, tails: Sequence[int]) -> None:
         """Treat each row's last tokens as alternative endings of these lengths.
@@ -49,27 +51,11 @@ class Batch:
         self.branch[tokens] = ending + 1
         self.offset[tokens] -= (lengths.cumsum(0) - lengths)[ending]
 
-    def mask(
-        self, prefix: int, window: int | None, device: torch.device, dtype: torch.dtype
-    ) -> Tensor:
-        """What each token may see of ``prefix`` tokens and then the batch, as 0 or -inf."""
-        key = (prefix, window, device, dtype)
-        if key not in self._masks:
-            offset = self.offset.to(device)
-            position = torch.cat([torch.arange(-prefix, 0, device=device), offset])
-            hidden = position > offset[:, None]
-            outside = torch.ones(len(self.rows), len(offset), dtype=torch.bool)
-            hidden[:, prefix:] |= outside.scatter_(1, self.grid, False).to(device)[self.row_of]
-            if self.branch is not None:
-                branch = self.branch.to(device)
-                hidden[:, prefix:] |= (branch != 0) & (branch != branch[:, None])
-            if window:
-                hidden |= position <= offset[:, None] - window
-            # CUDA's fused kernel copies a mask whose rows are not aligned to 16.
-            aligned = -(-len(position) // 16) * 16
-            mask = torch.zeros(len(offset), aligned, device=device, dtype=dtype)
-            self._masks[key] = mask[:, : len(position)].masked_fill_(hidden, -torch.inf)
-        return self._masks[key]
+    def kept(self, make: Callable[..., Result], *settings: object) -> Result:
+        """``make(self, *settings)``, made once for all the layers."""
+        if (key := (make, *settings)) not in self._kept:
+            self._kept[key] = make(self, *settings)
+        return self._kept[key]
 
 
 def batching_order(row: Row) -> tuple[int, tuple[int, ...]]:

@@ -1,21 +1,26 @@
 """The shared-prefix forward pass for Llama-like decoders, on transformers' weights."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from autogluon_case.engine.attention import TILE, PrefixAttention
 from autogluon_case.engine.batch import Batch, Row
 from autogluon_case.engine.hardware import spread_layers
-from autogluon_case.engine.linear import Linear
+from autogluon_case.engine.int8 import in_int8
+from autogluon_case.engine.linear import Gate, Linear
+from autogluon_case.engine.workers import Map, in_turn
 
 _ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "gemma3_text"}
 _ACTIVATIONS = {"silu": "swish", "gelu_pytorch_tanh": "gelu"}
 # Other kinds change their frequencies with the length of the sequence.
 _STATIC_ROPE = {"default", "linear", "llama3", "yarn"}
+_CALIBRATION_TOKENS = 192
 
 Prefix = list[PrefixAttention]
 
@@ -69,7 +74,6 @@ class _Layer:
         self.head_width, self.scaling = attention.head_dim, attention.scaling
         mistral_window = config.sliding_window if config.model_type == "mistral" else None
         self.window = getattr(attention, "sliding_window", mistral_window)
-        self.activation = _ACTIVATIONS[_activation_name(config)]
         self.eps = config.rms_norm_eps
         before_attention = norm(block, "input_layernorm")
         before_mlp, self.after_attention = norm(block, "post_attention_layernorm"), None
@@ -84,11 +88,13 @@ class _Layer:
             return torch.cat([_pair_up(torch.cat([query, key]), self.head_width), value])
 
         has_bias = attention.q_proj.bias is not None
-        self.qkv = linear(stack("weight"), stack("bias") if has_bias else None, before_attention)
-        self.out = linear(attention.o_proj.weight, attention.o_proj.bias)
-        self.gate = linear(mlp.gate_proj.weight, mlp.gate_proj.bias, before_mlp)
-        self.up = linear(mlp.up_proj.weight, mlp.up_proj.bias, before_mlp)
-        self.down = linear(mlp.down_proj.weight, mlp.down_proj.bias)
+        gate, up = (linear(m.weight, m.bias, before_mlp) for m in (mlp.gate_proj, mlp.up_proj))
+        self.parts: dict[str, Any] = {
+            "qkv": linear(stack("weight"), stack("bias") if has_bias else None, before_attention),
+            "out": linear(attention.o_proj.weight, attention.o_proj.bias),
+            "gate": Gate(gate, up, _ACTIVATIONS[_activation_name(config)]),
+            "down": linear(mlp.down_proj.weight, mlp.down_proj.bias),
+        }
         self.head_norms = None
         if hasattr(attention, "q_norm"):
             modules = [attention.q_norm] * self.heads + [attention.k_norm] * self.key_heads
@@ -96,7 +102,8 @@ class _Layer:
             self.head_norms = torch.stack(list(weights))
 
     def project(self, x: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        qkv = self.qkv(_normalise(x, self.eps).to(self.dtype)).view(len(x), -1, self.head_width)
+        qkv = self.parts["qkv"](_normalise(x, self.eps).to(self.dtype))
+        qkv = qkv.view(len(x), -1, self.head_width)
         qk, value = qkv[:, : -self.key_heads].float(), qkv[:, -self.key_heads :]
         if self.head_norms is not None:
             qk = _normalise(qk, self.eps, self.head_norms)
@@ -105,10 +112,16 @@ class _Layer:
         return query.unflatten(1, (self.key_heads, -1)), key, value
 
     def finish(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + self._normalised(self.out(attended.reshape(len(x), -1)), self.after_attention)
-        normed = _normalise(x, self.eps).to(self.dtype)
-        update = self.down(self.gate(normed, self.activation).mul_(self.up(normed)))
+        update = self.parts["out"](attended.reshape(len(x), -1))
+        x = x + self._normalised(update, self.after_attention)
+        update = self.parts["down"](self.parts["gate"](_normalise(x, self.eps).to(self.dtype)))
         return x.add_(self._normalised(update, self.after_mlp))
+
+    def in_bfloat16(self) -> "_Layer":
+        twin = copy.copy(self)
+        twin.dtype = torch.bfloat16
+        twin.parts = {name: part.to(twin.dtype) for name, part in self.parts.items()}
+        return twin
 
     def _normalised(self, update: Tensor, weight: Tensor | None) -> Tensor:
         return update if weight is None else _normalise(update, self.eps, weight)
@@ -126,23 +139,58 @@ class SharedPrefixDecoder:
         self.embed_tokens = copy.deepcopy(model.embed_tokens.to(device))
         self.rotary = model.rotary_emb.to(device)
         self.final_norm = _norm_weight(model.norm.to(devices[-1]), config)
-        self.layers = []
+        self.layers: list[_Layer] = []
+        self._first_token_layers: list[_Layer] = []
         for index in range(depth):
             self.layers.append(_Layer(model.layers[index].to(devices[index]), config, index))
             model.layers[index] = torch.nn.Identity()  # Frees the unpacked weights.
 
-    def prime(self, ids: Row) -> Prefix:
-        prefix = [PrefixAttention(layer.window) for layer in self.layers]
-        for start in range(0, len(ids), TILE):
-            batch = Batch([ids[start : start + TILE]])
-            x, rotations = self._start(batch, start)
-            for layer, attend in zip(self.layers, prefix, strict=True):
-                x = x.to(layer.device)
-                query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device])
-                if layer is not self.layers[-1]:
-                    x = layer.finish(x, attend(query, key, value, batch))
-                attend.extend(key, value)
-        return prefix
+    def to_int8(self) -> None:
+        """Random tokens show which channels are large as well as text does, in any language."""
+
+        self._first_token_layers = [layer.in_bfloat16() for layer in self.layers]
+        for layer in self.layers:
+            layer.parts = {name: partial(_convert, layer, name, part) for name, part in layer.parts.items()}
+        # The common ones: most vocabularies are in order of frequency.
+        known = max(len(self.embed_tokens.weight) // 4, 1)
+        ids = np.random.RandomState(0).randint(known, size=_CALIBRATION_TOKENS).tolist()
+        self.states(self.prime([[]])[0], Batch([ids]), [len(self.layers)])
+
+    def prime(self, prefixes: Sequence[Row], spread: Map = in_turn) -> list[Prefix]:
+        """Each tile runs one layer behind the one before it, so all can be at work at once."""
+        primed = [[PrefixAttention(layer.window) for layer in self.layers] for _ in prefixes]
+        tiles = [
+            (number, self._prime_tile(prefix, ids[start : start + TILE], start))
+            for ids, prefix in zip(prefixes, primed, strict=True)
+            for number, start in enumerate(range(0, len(ids), TILE))
+        ]
+        depth = len(self.layers)
+        for step in range(depth + max((number for number, _ in tiles), default=0)):
+            spread(next, [steps for number, steps in tiles if 0 <= step - number < depth])
+        return primed
+
+    def _prime_tile(self, prefix: Prefix, ids: Row, start: int) -> Iterator[None]:
+        batch = Batch([ids])
+        x, rotations = self._start(batch, start)
+        first = self._first_token(x[:1], rotations) if start == 0 else iter(())
+        for layer, attend in zip(self.layers, prefix, strict=True):
+            x = x.to(layer.device)
+            query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device])
+            if exact := next(first, None):
+                key[:1], value[:1] = exact
+            if layer is not self.layers[-1]:
+                x = layer.finish(x, attend(query, key, value, batch))
+            attend.extend(key, value)
+            del query, key, value  # Many tiles wait here.
+            yield
+
+    def _first_token(self, x: Tensor, rotations: dict[Any, Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Its keys and values in floats. All tokens attend to it, and int8 would shift them all."""
+        for layer in self._first_token_layers:
+            x = x.to(layer.device)
+            query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device][:1])
+            yield key, value
+            x = layer.finish(x, value[:, :, None].expand_as(query))
 
     def states(
         self, prefix: Prefix, batch: Batch, layers: Collection[int], last_only: bool = False
@@ -178,6 +226,12 @@ class SharedPrefixDecoder:
                 device
             )
         return x, rotations
+
+
+def _convert(layer: _Layer, name: str, part: Linear | Gate, x: Tensor) -> Tensor:
+    """Stands in for ``part`` for one call, whose input calibrates its int8 form."""
+    layer.parts[name] = in_int8(part, x[1:])
+    return part(x)
 
 
 def _layer_devices(model: Any, depth: int, device: torch.device) -> list[torch.device]:

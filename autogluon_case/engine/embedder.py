@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from cachetools import LRUCache
 
-from autogluon_case.engine.backbone import EngineSpec
+from autogluon_case.engine.backbone import EngineSpec, Job
 from autogluon_case.engine.batch import Row, batching_order
 from autogluon_case.engine.disk_cache import DiskCache
-from autogluon_case.engine.ray_pool import Job, RayPool
+from autogluon_case.engine.ray_pool import RayPool
 from autogluon_case.engine.readout import Query
 from autogluon_case.locking import LOCK
 
 MEMORY_CACHE_BYTES = 1 << 28
 _ENTRY_OVERHEAD = 3000  # Its Python objects, and the freed heap that a small, lasting block pins.
-_JOB_TOKENS = 8192  # Work between two writes to the disk cache.
+_RAY_JOB_TOKENS = 8192
 _FEWEST_ROWS_FOR_RAY = 32
 
 recent_vectors: LRUCache[bytes, np.ndarray] = LRUCache(
@@ -46,10 +46,12 @@ class Embedder:
         keys = [self._keys(spec, *job) for job in jobs]
         in_order = [key for job_keys in keys for key in job_keys]
         vectors = self._look_up(list(dict.fromkeys(in_order)))
+        # A piece is the work between two writes to the disk cache.
         pieces, piece_keys = [], []
+        most = _RAY_JOB_TOKENS if self._ray_workers else spec.tokens_at_once()
         for (prefix, queries), job_keys in zip(jobs, keys, strict=True):
             new = {k: query for k, query in zip(job_keys, queries, strict=True) if k not in vectors}
-            for part in _split_by_tokens(new):
+            for part in _split_by_tokens(new, most):
                 pieces.append((prefix, [new[key] for key in part]))
                 piece_keys.append(part)
         n_new = sum(map(len, piece_keys))
@@ -99,16 +101,16 @@ class Embedder:
             self._pool = RayPool(spec, self._ray_workers)
         if self._pool:
             return self._pool.map(jobs)
-        return enumerate(spec.embed(*job) for job in jobs)
+        return enumerate(spec.embed_each(jobs))
 
 
-def _split_by_tokens(queries: dict[bytes, Query]) -> Iterator[list[bytes]]:
+def _split_by_tokens(queries: dict[bytes, Query], most: int) -> Iterator[list[bytes]]:
     part: list[bytes] = []
     tokens = 0
     for key in sorted(queries, key=lambda key: batching_order(queries[key].ids)):
         part.append(key)
         tokens += len(queries[key].ids)
-        if tokens >= _JOB_TOKENS:
+        if tokens >= most:
             yield part
             part, tokens = [], 0
     if part:

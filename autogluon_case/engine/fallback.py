@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from autogluon_case.engine.batch import Batch, Row
+from autogluon_case.engine.workers import Map, in_turn
 
 _CACHE_BYTES = 1 << 28  # The most that the copies of the prefix may take.
 
@@ -31,9 +32,12 @@ class CachedDecoder:
                 f"causal language model with a key-value cache ({error})."
             ) from error
 
-    def prime(self, ids: Row) -> Any:
-        output = self.model(input_ids=torch.tensor([ids], device=self.device), use_cache=True)
-        return output[self._cache_name]
+    def prime(self, prefixes: Sequence[Row], spread: Map = in_turn) -> list[Any]:
+        def cache(ids: Row) -> Any:
+            output = self.model(input_ids=torch.tensor([ids], device=self.device), use_cache=True)
+            return output[self._cache_name]
+
+        return spread(cache, prefixes)
 
     def states(
         self, prefix: Any, batch: Batch, layers: Collection[int], last_only: bool = False
@@ -61,7 +65,7 @@ class CachedDecoder:
         ):
             raise ValueError("its rotary frequencies change with the length of the sequence")
         prefix, rows, depth = [3, 4, 5, 6], [[7, 8, 9], [9, 5, 4]], config.num_hidden_layers
-        found = self.states(self.prime(prefix), Batch(rows), [depth])[depth]
+        found = self.states(self.prime([prefix])[0], Batch(rows), [depth])[depth]
         ids = torch.tensor([prefix + row for row in rows], device=self.device)
         expected = self.model(input_ids=ids).last_hidden_state[:, len(prefix) :].flatten(0, 1)
         tolerance = 1e-3 if expected.dtype == torch.float32 else 0.1

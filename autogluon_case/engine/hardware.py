@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import joblib
 import torch
 from threadpoolctl import threadpool_limits
 
+from autogluon_case.engine.int8 import has_kernels
 from autogluon_case.engine.linear import can_pack
 
-_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "int8": torch.int8}
 
 
 def choose_device(name: str) -> torch.device:
@@ -41,7 +43,7 @@ def _has_mps() -> bool:
 
 
 def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
-    """``"auto"`` never gives float16, in which Gemma overflows."""
+    """``"auto"`` gives the best float type: never float16, in which Gemma overflows."""
     name = str(name).removeprefix("torch.")
     if name in _DTYPES:
         return _DTYPES[name]
@@ -54,17 +56,28 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def is_faster_in_int8(device: torch.device) -> bool:
+    """Beside bfloat16 instructions, rounding the activations costs what the matmuls gain."""
+    return device.type == "cpu" and choose_dtype("auto", device) == torch.float32 and has_kernels()
+
+
 def _has_bfloat16_instructions() -> bool:
     """oneDNN also reports support where it only emulates them, which is slower than float32."""
     cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
     return torch.cpu._is_avx512_bf16_supported() and cap not in ("AVX512_CORE", "AVX512_CORE_VNNI")
 
 
+def count_threads() -> int:
+    """torch counts the machine's cores, of which a container may have the time of only a few."""
+    return min(torch.get_num_threads(), joblib.cpu_count())
+
+
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
     """For torch, BLAS and the tokenizers, whose pool can only be on or off."""
     before, parallelism = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM")
-    if count is None or count >= before:
+    count = min(count or before, count_threads())
+    if count == before:
         yield
         return
     torch.set_num_threads(count)
@@ -105,5 +118,5 @@ def batch_tokens(device: torch.device, width: int) -> int:
     if device.type != "cuda":
         return 1024
     free, _ = torch.cuda.mem_get_info(device)
-    bytes_per_token = 64 * width + 100_000  # Activations, and a row of the attention mask.
-    return max(256, min(4096, free // 2 // bytes_per_token))
+    bytes_per_token = 160 * width  # Activations, and attention's padded copies of them.
+    return max(256, min(16_384, free // 2 // bytes_per_token))

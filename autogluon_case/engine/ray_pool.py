@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autogluon_case.engine.backbone import EngineSpec
-from autogluon_case.engine.batch import Row
-from autogluon_case.engine.readout import Query
+from autogluon_case.engine.backbone import EngineSpec, Job
 
 _CPUS_PER_WORKER = 4
 _RETRIES = 3
-
-Job = tuple[Row, Sequence[Query]]
 
 
 class CASEWorker:

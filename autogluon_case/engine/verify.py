@@ -42,7 +42,7 @@ def own_states(model: Any, depth: int, is_final: bool) -> Tensor:
 
 
 def check_states(decoder: Any, depth: int, expected: Tensor) -> None:
-    found = decoder.states(decoder.prime(_PREFIX), Batch([_ROW]), [depth])[depth]
+    found = decoder.states(decoder.prime([_PREFIX])[0], Batch([_ROW]), [depth])[depth]
     if _distance(found, expected) > (1e-3 if expected.dtype == torch.float32 else 0.15):
         raise MismatchError("its forward pass is not the usual one of its type")
 

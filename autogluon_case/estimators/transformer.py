@@ -23,8 +23,6 @@ from autogluon_case.text.targets import Target
 
 _RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "readout")
 
-logger = logging.getLogger("autogluon.case")
-
 
 class CASETransformer(TableTransformer, EmbeddingParameters):
     """Embeds rows with a language model that has read labelled training rows, then applies PCA.
@@ -191,12 +189,14 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         check_count("n_components", self.n_components, 1)
         if self.ray_workers not in (None, "auto"):
             check_count("ray_workers", self.ray_workers, 1)
-        elif self.ray_workers is None:
-            hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))
+        int8 = False  # Ray's workers have hardware of their own.
+        if self.ray_workers is None:
+            hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
+            int8 = self.dtype == "auto" and hardware.is_faster_in_int8(device)
 
         def ladder(source: ModelSource) -> Ladder:
             settings = {name: getattr(self, name) for name in _RECIPE_SETTINGS}
-            return Ladder(source, profile, target, self.recipe, settings, self.depth, seed)
+            return Ladder(source, profile, target, self.recipe, settings, self.depth, seed, int8)
 
         model = self._choose_model(profile)
         rows, most = (frame, SAMPLE_ROWS) if apply_to is None else (apply_to, None)

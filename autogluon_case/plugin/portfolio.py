@@ -8,6 +8,7 @@ from autogluon.core.callbacks import EarlyStoppingCountCallback
 
 from autogluon_case.encoders.plan import can_afford_bagging
 from autogluon_case.plugin.appending import logger
+from autogluon_case.plugin.models.forests import TIMED
 from autogluon_case.plugin.presets import MODELS
 
 PROBE = "CASE-PROBE"
@@ -35,6 +36,18 @@ def _first_level(hyperparameters: dict[Any, Any]) -> dict[Any, Any]:
 
 def add_probe(hyperparameters: dict[Any, Any]) -> None:
     _first_level(hyperparameters).setdefault(PROBE, [{}])
+
+
+def time_forests(hyperparameters: dict[Any, Any]) -> None:
+    """The forests keep their keys, by which AutoGluon orders and filters models."""
+    for key, value in hyperparameters.items():
+        if key == "default" or isinstance(key, int):
+            time_forests(value)
+        elif key in TIMED:
+            hyperparameters[key] = [
+                config | {"ag_args": {"model_type": TIMED[key], **(config.get("ag_args") or {})}}
+                for config in (value if isinstance(value, list) else [value])
+            ]
 
 
 def is_allowed(key: str, options: Mapping[str, Any]) -> bool:

@@ -339,7 +339,10 @@ class _Briefing(_Learner):
         self._n_appended = 0 if unlabeled is None else len(unlabeled)
         options["validation_structure"] = structure and self._splits
         *data, folds, sets, groups, splits = super().general_data_processing(**options)
-        if self.job.adds_probe and any(result.report.feeds_probe for result in self.job.results):
+        adds_columns = any(result.report.feeds_probe for result in self.job.results)
+        if adds_columns and self._options["time_limit"]:
+            portfolio.time_forests(self._options["hyperparameters"])
+        if adds_columns and self.job.adds_probe:
             portfolio.add_probe(self._options["hyperparameters"])
             if self.eval_metric is None:
                 portfolio.weigh_by_log_loss(self._options["aux_kwargs"], self.problem_type)
