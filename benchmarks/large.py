@@ -22,11 +22,13 @@ from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
 from benchmarks.contenders import add_skrub
 from benchmarks.curve import paired
+from benchmarks.models import character_tfidf
+from benchmarks.probe import embedded, judge
 from benchmarks.speed import in_own_process, peak_gigabytes, timed
 
 TABLES = ["airbnb_nyc", "spotify", "zh_shopping_reviews", "es_movie_reviews"]
 TABLES += ["clothing_reviews", "osha_injuries"]
-CONTENDERS = ["CASE", "stock", "StringEncoder", "e5"]
+CONTENDERS = ["CASE", "stock", "StringEncoder", "e5", "TF-IDF"]
 ROWS, TEST_ROWS, TIME_LIMIT = 16_000, 1000, 300
 
 
@@ -41,6 +43,12 @@ def fit(train: pd.DataFrame, test: pd.DataFrame, label: str, **options: Any) -> 
             "depth": getattr(generator_of(predictor), "depth_", None),
             "models": predictor.model_names(),
         }
+
+
+def tfidf(table: Table) -> dict[str, Any]:
+    """The bar for other languages. It runs alone, outside AutoGluon."""
+    train, test = embedded(table, ROWS, None, TEST_ROWS, depth=0)
+    return {"contender": "TF-IDF", "table": table.name} | judge(character_tfidf, train, test)
 
 
 def measure(contender: str, table: Table) -> dict[str, Any]:
@@ -83,7 +91,10 @@ def main() -> None:
     if "tables" in args.parts:
         for contender, name in ((c, name) for c in args.contenders for name in args.subset):
             path = args.out / "large" / f"{name} {contender}.json"
-            run(path, partial(measure, contender, tables[name]))
+            if contender != "TF-IDF":
+                run(path, partial(measure, contender, tables[name]))
+            elif tables[name].group == "multilingual":
+                run(path, partial(tfidf, tables[name]))
         results = load_results(args.out / "large").set_index(["table", "contender"])
         print(markdown(results.drop(columns="models")))
 

@@ -1,18 +1,21 @@
-"""What depth and the choice of model are worth to the probe. A stopped run resumes."""
+"""What depth, the model, int8 and fewer tokens are worth to the probe. A stopped run resumes."""
 
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 
 from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from autogluon_case.text.columns import TableProfile
 from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
-from benchmarks.probe import Data, embedded, judge, probe
+from benchmarks.probe import UNCUT, Data, embedded, judge, probe
 
 DEPTH_TABLES = ["airbnb_nyc", "spotify"]
 LANGUAGE_TABLES = ["zh_shopping_reviews", "es_movie_reviews"]
@@ -21,9 +24,11 @@ READERS: dict[str, dict[str, Any]] = {
     "character TF-IDF": {"depth": 0},
     "multilingual": {"model": MULTILINGUAL_MODEL},
     "multilingual, depth 0": {"model": MULTILINGUAL_MODEL, "depth": 0},
-    "SmolLM2": {"model": DEFAULT_MODEL},
+    "SmolLM2": {"model": DEFAULT_MODEL, **UNCUT},
 }
 LANGUAGE_ROWS = 1000
+TOKEN_TABLES = [*DEPTH_TABLES, "play_store_apps", "videogame_sales"]
+FEW_VALUES = 12
 
 
 def character_tfidf(train: Data, test: Data) -> Any:
@@ -41,7 +46,7 @@ def character_tfidf(train: Data, test: Data) -> Any:
 
 
 def at_depth(table: Table, depth: int, rows: int, cache: Path) -> dict[str, Any]:
-    train, test = embedded(table, max(DEPTH_ROWS), cache, TEST_ROWS, depth=depth)
+    train, test = embedded(table, max(DEPTH_ROWS), cache, TEST_ROWS, depth=depth, **UNCUT)
     job = {"table": table.name, "depth": depth, "rows": rows}
     return job | judge(probe, train.take(np.arange(rows)), test)
 
@@ -52,9 +57,31 @@ def by_reader(table: Table, reader: str, cache: Path) -> dict[str, Any]:
     return {"table": table.name, "reader": reader} | judge(head, train, test)
 
 
+def in_dtype(table: Table, dtype: str, cache: Path) -> dict[str, Any]:
+    train, test = embedded(table, 512, cache, 500, dtype=dtype)
+    return {"table": table.name, "dtype": dtype} | judge(probe, train, test)
+
+
+def with_tokens(table: Table, tokens: str, cache: Path) -> dict[str, Any]:
+    recipe, _, fewer_columns = tokens.partition(", ")
+    options: dict[str, Any] = {"recipe": recipe, "depth": 9, "dtype": "int8"}
+    if fewer_columns:
+        profile = TableProfile(table.read().drop(columns=table.label).head(4000))
+        varied = (name for name in profile.choose("auto") if profile[name].distinct > FEW_VALUES)
+        options["columns"] = tuple(varied)
+    train, test = embedded(table, 4000, cache, TEST_ROWS, **options)
+    return {"table": table.name, "tokens": tokens} | judge(probe, train, test)
+
+
+def with_means(results: pd.DataFrame, by: str) -> str:
+    scores = results.pivot_table("score", "table", by).dropna()
+    scores.loc["mean"] = scores.mean()
+    return markdown(scores, digits=4)
+
+
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--parts", nargs="*", default=["languages", "depth"])
+    options.add_argument("--parts", nargs="*", default=["languages", "depth", "dtype", "tokens"])
     args = options.parse_args()
     warnings.simplefilter("ignore")
     tables, cache = read_manifest(args.tables), args.out / "vectors"
@@ -72,6 +99,17 @@ def main() -> None:
             path = args.out / "depth" / f"{name} {depth} {rows}.json"
             stored(path, partial(at_depth, tables[name], depth, rows, cache))
         print(markdown(load_results(args.out / "depth").pivot_table("score", "rows", "depth")))
+    if "dtype" in args.parts:
+        for table in (table for table in tables.values() if table.group == "semantic"):
+            for dtype in ("int8", "float32"):
+                path = args.out / "dtype" / f"{table.name} {dtype}.json"
+                stored(path, partial(in_dtype, table, dtype, cache))
+        print(with_means(load_results(args.out / "dtype"), "dtype"))
+    if "tokens" in args.parts:
+        for name, tokens in product(TOKEN_TABLES, ("plain", "terse", "terse, varied columns")):
+            path = args.out / "tokens" / f"{name} {tokens}.json"
+            stored(path, partial(with_tokens, tables[name], tokens, cache))
+        print(with_means(load_results(args.out / "tokens"), "tokens"))
 
 
 if __name__ == "__main__":

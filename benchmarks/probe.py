@@ -34,6 +34,7 @@ from benchmarks.common import Table, load_results, markdown, parser, read_manife
 LARGE = ["airbnb_nyc", "spotify", "clothing_reviews", "osha_injuries"]
 SIZES = {128: 512, 512: 512, 4000: 16_000, 16_000: 16_000}  # Rows learnt from: rows embedded.
 TEST_ROWS = {512: 500, 16_000: 3000}
+UNCUT = {"recipe": "plain", "dtype": "float32"}  # The same vectors on every machine.
 PENALTIES = [0.1, 0.3, 1, 3, 10]
 
 
@@ -50,7 +51,9 @@ class Data(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def embedded(table: Table, rows: int, cache: Path, test_rows: int, **options: Any) -> list[Data]:
+def embedded(
+    table: Table, rows: int, cache: Path | None, test_rows: int, **options: Any
+) -> list[Data]:
     """The training rows and the test rows."""
     train, test = table.split(rows, 0, test_rows)
     labels, is_number = pd.concat([train, test])[table.label], table.problem_type == "regression"
@@ -164,7 +167,8 @@ def judge(head: Callable[[Data, Data], Any], train: Data, test: Data) -> dict[st
 
 
 def measure(name: str, table: Table, rows: int, out: Path) -> dict[str, Any]:
-    train, test = embedded(table, SIZES[rows], out / "vectors", TEST_ROWS[SIZES[rows]])
+    size = SIZES[rows]
+    train, test = embedded(table, size, out / "vectors", TEST_ROWS[size], **UNCUT)
     found = judge(HEADS[name], train.take(np.arange(rows)), test)
     return {"head": name, "table": table.name, "rows": rows} | found
 

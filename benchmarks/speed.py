@@ -1,4 +1,4 @@
-"""Embedding speed, memory and error, beside the cache-copy method, e5 and the CPU's limit.
+"""Embedding speed, memory and error, in floats, beside the cache-copy method and the CPU's limit.
 
 Each method runs in a process of its own, so that its peak memory is its own.
 """
@@ -134,16 +134,6 @@ def cache_copy(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Mea
     return speed | {"peak GB": peak_gigabytes()}, vectors
 
 
-def e5(frame: pd.DataFrame, rows: int) -> Measured:
-    import skrub
-
-    texts = [frame[name] for name in frame.select_dtypes(object) if frame[name].nunique() >= 40]
-    pairs = [(skrub.LLMEncoder().fit(column.tail(32)), column) for column in texts]
-    seconds, _ = timed(lambda: [encoder.transform(column.head(rows)) for encoder, column in pairs])
-    latency, _ = timed(lambda: [encoder.transform(column.head(1)) for encoder, column in pairs])
-    return {"rows/s": rows / seconds, "one row s": latency, "peak GB": peak_gigabytes()}, None
-
-
 def measure(table: Table, recipe: str, rows: int) -> pd.DataFrame:
     train, test = table.split(512, seed=0)
     features = train.drop(columns=table.label)
@@ -158,8 +148,6 @@ def measure(table: Table, recipe: str, rows: int) -> pd.DataFrame:
         "engine": partial(engine, spec, prefix, queries),
         "cache copy": partial(cache_copy, spec, prefix, queries[: max(COPY_BATCH, rows // 4)]),
     }
-    if recipe == "plain":
-        methods["e5"] = partial(e5, test.drop(columns=table.label), rows)
     in_float32 = EngineSpec(reader.source, reader.readout(), "cpu", "float32")
     exact = in_own_process(partial(in_float32.embed, prefix, queries[:ERROR_ROWS]))
     results = {}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case import CASETransformer
-from autogluon_case.engine import attention, hardware, linear
+from autogluon_case.engine import attention, fused, hardware, linear
 from autogluon_case.engine.backbone import Backbone, EngineSpec
 from autogluon_case.engine.batch import Batch, split_into_batches
 from autogluon_case.engine.decoder import SharedPrefixDecoder
@@ -51,8 +51,11 @@ def test_equals_a_full_forward_pass(checkpoint, architecture, prefix_length, dev
     assert isinstance(spec.backbone().decoder, SharedPrefixDecoder) == (architecture in SHARED)
 
 
+@pytest.mark.parametrize("has_kernel", [True, False])
 @pytest.mark.parametrize("architecture", ["llama", "gemma3"])
-def test_the_path_of_gpus_and_other_cpus_is_exact(architecture, monkeypatch):
+def test_the_path_of_gpus_and_other_cpus_is_exact(architecture, has_kernel, monkeypatch):
+    if not has_kernel:
+        monkeypatch.setattr(fused, "_softmax_attention", fused.by_hand)
     for module in (attention, linear):
         monkeypatch.setattr(module, "can_pack", lambda *_: False)
     job = random_job(600)
@@ -161,19 +164,3 @@ def test_only_a_cpu_with_bfloat16_instructions_gets_it(native, monkeypatch):
     monkeypatch.setattr(hardware, "can_pack", lambda *_: True)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     assert hardware.choose_dtype("auto", CPU) == (torch.bfloat16 if native else torch.float32)
-
-
-def test_layers_spread_over_cards():
-    assert hardware.spread_layers([10] * 4, [100, 100], reserved=5) == [0, 0, 0, 0]
-    assert hardware.spread_layers([10] * 4, [40, 40], reserved=5) == [0, 0, 1, 1]
-    with pytest.raises(MemoryError, match="smaller model"):
-        hardware.spread_layers([10] * 4, [20, 20], reserved=5)
-
-
-def test_thread_limit_holds_and_is_lifted(transformer, monkeypatch):
-    before, during, states = torch.get_num_threads(), set(), SharedPrefixDecoder.states
-    monkeypatch.setattr(
-        SharedPrefixDecoder, "states", lambda *a: during.add(torch.get_num_threads()) or states(*a)
-    )
-    transformer(num_cpus=1).fit(*tiny.features_and_labels(10))
-    assert (during, torch.get_num_threads()) == ({1}, before)

@@ -109,7 +109,7 @@ def test_at_a_fixed_depth_text_is_cut(transformer, clock):
 
 @pytest.mark.parametrize("factor", [3, 10])
 def test_a_machine_that_slows_down_still_ends_on_time(deep, clock, log, monkeypatch, factor):
-    monkeypatch.setattr("autogluon_case.engine.embedder._JOB_TOKENS", 200)
+    monkeypatch.setattr(backbone.EngineSpec, "tokens_at_once", lambda _: 200)
     clock.slows = lambda: factor if clock.now > 400 else 1
     fitted = deep(time_limit=2400)
     assert len(fitted.fit_transform(*distinct(500))) == 500

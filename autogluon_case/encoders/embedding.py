@@ -57,14 +57,15 @@ class Embedding:
         for chunk in chunks(frame):
             blocks = self.encoder.encode(chunk, run)
             vectors = _side_by_side(blocks)
-            columns[start : start + len(chunk)] = self.projection(vectors)
+            scaled = self.projection.scaled(vectors)
+            columns[start : start + len(chunk)] = self.projection.rotated(scaled)
             start += len(chunk)
             if pack and self.narrowing:
                 widths = {"components": len(self.narrowing.components)}
                 packed += packing.pack(self.narrowing(vectors), widths)
             elif pack:
                 widths = {name: block.shape[1] for name, block in blocks.items()}
-                packed += packing.pack(self.projection.scaled(vectors), widths)
+                packed += packing.pack(scaled, widths)
         return Embedded(columns, packed)
 
     def raw(self, frame: pd.DataFrame, run: Run) -> np.ndarray:

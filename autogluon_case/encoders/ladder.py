@@ -12,7 +12,7 @@ from autogluon_case.encoders.base import ModelEncoder
 from autogluon_case.encoders.context import Context
 from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.reader import MAX_POOLED_COLUMNS, Reader
-from autogluon_case.encoders.recipes import RECIPE_FILE, find_recipe
+from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sentence import SentenceEncoder
 from autogluon_case.encoders.tokens import TokenEncoder
 from autogluon_case.engine.backbone import suits_int8
@@ -29,6 +29,7 @@ _RUNGS = (1.0, 0.64, 0.36, 0.24, 0.12)
 # From so many distinct rows on, more depth than this share adds little (docs/accuracy.md).
 _ENOUGH_DEPTH = ((4000, 0.36), (2000, 0.64), (0, 1.0))
 _MOST_WORK = 16e6 / 25  # Tokens times the share of the depth: minutes on a laptop.
+_TERSE_FROM_ROWS = 4000
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
 _SHORT_CELL_CHARS = (1024, 128)
@@ -63,8 +64,13 @@ class Ladder:
         self.columns = self._reader.columns
         self._pooled = profile.most_varied(MAX_POOLED_COLUMNS, among=self.columns)
         self._openings = profile.openings(self.columns)
-        asks_for_states = recipe != "auto" or settings["readout"] is not None
+        asks_for_states = recipe != "auto" or settings.get("readout") is not None
         tuned = (source.folder() / RECIPE_FILE).exists()
+        sets_context = any(settings.get(n) is not None for n in ("context_rows", "context_tokens"))
+        may_be_terse = chosen.row_format == "plain" and not (
+            asks_for_states or tuned or sets_context
+        )
+        self._on_large_tables = RECIPES["terse"].override(**settings) if may_be_terse else chosen
         self._sentence_model = None
         if is_sentence_model(source) and not (asks_for_states or tuned):
             self._sentence_model = SentenceModel.at(source)
@@ -75,7 +81,7 @@ class Ladder:
             self._full = self._reader.readout().depth
             if prefers_int8 and chosen.row_format != "paper" and suits_int8(source):
                 self._reader = replace(self._reader, int8=True)
-        own_readout = settings["readout"] is not None or chosen.row_format == "paper"
+        own_readout = settings.get("readout") is not None or chosen.row_format == "paper"
         self._keeps_depth = depth != "auto" or own_readout
         whole = isinstance(depth, Integral) and not isinstance(depth, bool)
         if depth != "auto" and not (whole and 0 <= int(depth) <= self._layers):
@@ -88,6 +94,8 @@ class Ladder:
         """The first is what runs without a limit. It depends on the table alone."""
         if self._sentence_model and not self._layers:
             return [self._at(0)]
+        if rows.distinct >= _TERSE_FROM_ROWS:
+            self._reader = replace(self._reader, recipe=self._on_large_tables)
         if not self._keeps_depth:
             layered = [self._at(depth) for depth in self._depths(rows)]
         elif depth := self._full if self._depth == "auto" else int(self._depth):

@@ -19,7 +19,8 @@ def heading(widths: Mapping[str, int]) -> bytes:
 
 def pack(scaled: np.ndarray, widths: Mapping[str, int]) -> list[bytes]:
     """``scaled`` holds the blocks side by side."""
-    steps = np.clip(np.rint(scaled * _STEPS_PER_DEVIATION), -127, 127).astype(np.int8)
+    steps = scaled * _STEPS_PER_DEVIATION
+    steps = np.rint(steps, out=steps).clip(-127, 127, out=steps).astype(np.int8)
     start = heading(widths)
     return [start + row.tobytes() for row in steps]
 

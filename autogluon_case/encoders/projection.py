@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 _EXACT_UP_TO = 600
+_CACHED_ROWS = 128  # Their float64 copy stays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,14 @@ class Projection:
         return cls(mean, scale, pca.components_ if standardize else pca.components_ * scale)
 
     def scaled(self, vectors: np.ndarray) -> np.ndarray:
-        return (vectors - self.mean) / self.scale
+        centred = vectors - self.mean
+        return np.divide(centred, self.scale, out=centred)
+
+    def rotated(self, scaled: np.ndarray) -> np.ndarray:
+        # In float64, so that a row's result does not depend on how many rows come with it.
+        components = self.components.T.astype(np.float64)
+        parts = np.split(scaled, range(_CACHED_ROWS, len(scaled), _CACHED_ROWS))
+        return np.concatenate([part @ components for part in parts]).astype(np.float32)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        # In float64, so that a row's result does not depend on how many rows come with it.
-        return (self.scaled(vectors) @ self.components.T.astype(np.float64)).astype(np.float32)
+        return self.rotated(self.scaled(vectors))

@@ -92,6 +92,10 @@ RECIPES = {
         standardize=False,
     ),
 }
+# With thousands of labels to learn from, a head needs little help from the prompt.
+RECIPES["terse"] = replace(
+    RECIPES["plain"], row_format="terse", context_tokens=128, context_stretch=2
+)
 
 
 def check_recipe_name(name: str) -> None:

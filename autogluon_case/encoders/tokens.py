@@ -1,5 +1,6 @@
 """Depth 0: the mean of a model's token embeddings. No layer runs."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -12,6 +13,7 @@ from autogluon_case.encoders.base import Cost, Run, Runtime, Timer
 from autogluon_case.encoders.cellwise import CellwiseEncoder
 from autogluon_case.engine.loading import is_plain, load_token_embeddings, load_tokenizer
 from autogluon_case.text.formats import encode_texts
+from autogluon_case.text.grams import split_by_length
 
 _CHARS_AT_ONCE = 1 << 20
 _TRIAL_CHARS = 50_000
@@ -29,16 +31,15 @@ class TokenEncoder(CellwiseEncoder):
     def describe(self) -> str:
         return f"token embeddings only, cells of up to {self.cell_chars:,} characters"
 
-    def token_ids(self, texts: list[str]) -> list[list[int]]:
+    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         # A word has one token after a space, and another without.
-        spaced = ["".join(f" {word}" for word in text.split()) for text in texts]
+        spaced = [" ".join(["", *text.split()]) for text in texts]
         return encode_texts(load_tokenizer(self.source), spaced)
 
     def embed(self, texts: list[str], run: Run) -> np.ndarray:
         table, means = load_token_embeddings(self.source), []
-        edges = np.flatnonzero(np.diff(np.cumsum([len(t) for t in texts]) // _CHARS_AT_ONCE)) + 1
-        for start, stop in zip([0, *edges], [*edges, len(texts)], strict=True):
-            rows = self.token_ids(texts[start:stop])
+        for part in split_by_length(texts, _CHARS_AT_ONCE):
+            rows = self.token_ids(part)
             ids = torch.from_numpy(np.fromiter(chain.from_iterable(rows), dtype=np.int64))
             offsets = torch.from_numpy(np.cumsum([0, *map(len, rows[:-1])]))
             means.append(torch.nn.functional.embedding_bag(ids, table, offsets, mode="mean"))

@@ -97,11 +97,6 @@ def unload() -> None:
     _loaded.clear()
 
 
-def unload_from_gpus() -> None:
-    for key in [key for key, backbone in _loaded.items() if backbone.device.type != "cpu"]:
-        del _loaded[key]
-
-
 class Backbone:
     """``n_layers`` is the checkpoint's count, if ``model`` was loaded with fewer.
 
@@ -124,7 +119,7 @@ class Backbone:
             )
         self.dtype, n_layers = model.dtype, n_layers or config.num_hidden_layers
         self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
-        self.device, self._width, self._is_general = device, config.hidden_size, general
+        self._device, self._width, self._is_general = device, config.hidden_size, general
         with torch.no_grad(), self._side_by_side():
             verify.check_causal(model)
             if general:
@@ -145,7 +140,7 @@ class Backbone:
 
     def _count_workers(self) -> int:
         # transformers records hidden states through hooks on the one model.
-        return 1 if self._is_general else workers.count(self.device, self._width)
+        return 1 if self._is_general else workers.count(self._device, self._width)
 
     def _side_by_side(self) -> AbstractContextManager[workers.Map]:
         return workers.side_by_side(self._count_workers())

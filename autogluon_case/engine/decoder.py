@@ -150,7 +150,9 @@ class SharedPrefixDecoder:
 
         self._first_token_layers = [layer.in_bfloat16() for layer in self.layers]
         for layer in self.layers:
-            layer.parts = {name: partial(_convert, layer, name, part) for name, part in layer.parts.items()}
+            layer.parts = {
+                name: partial(_convert, layer, name, part) for name, part in layer.parts.items()
+            }
         # The common ones: most vocabularies are in order of frequency.
         known = max(len(self.embed_tokens.weight) // 4, 1)
         ids = np.random.RandomState(0).randint(known, size=_CALIBRATION_TOKENS).tolist()
@@ -184,7 +186,9 @@ class SharedPrefixDecoder:
             del query, key, value  # Many tiles wait here.
             yield
 
-    def _first_token(self, x: Tensor, rotations: dict[Any, Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _first_token(
+        self, x: Tensor, rotations: dict[Any, Tensor]
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Its keys and values in floats. All tokens attend to it, and int8 would shift them all."""
         for layer in self._first_token_layers:
             x = x.to(layer.device)

@@ -11,7 +11,12 @@ from threadpoolctl import threadpool_limits
 from autogluon_case.engine.int8 import has_kernels
 from autogluon_case.engine.linear import can_pack
 
-_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "int8": torch.int8}
+_DTYPES = {
+    "float32": torch.float32,
+    "bfloat16": torch.bfloat16,
+    "float16": torch.float16,
+    "int8": torch.int8,
+}
 
 
 def choose_device(name: str) -> torch.device:

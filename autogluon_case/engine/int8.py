@@ -27,13 +27,13 @@ def has_kernels() -> bool:
         return False
     weight = torch.full((_BLOCK, _BLOCK), _ZERO // 2, dtype=torch.int8)
     try:
-        product = _Packed(weight, torch.ones(_BLOCK))(_unsigned(torch.full((2, _BLOCK), _LARGEST)))
+        product = Packed(weight, torch.ones(_BLOCK))(_unsigned(torch.full((2, _BLOCK), _LARGEST)))
     except (AttributeError, RuntimeError):  # This build of torch lacks the operators.
         return False
     return bool((product == _BLOCK * _LARGEST * _ZERO // 2).all())
 
 
-class _Packed:
+class Packed:
     def __init__(self, steps: Tensor, scale: Tensor) -> None:
         self._weight = torch.ops.onednn.qlinear_prepack(steps, [TYPICAL_ROWS, steps.shape[1]])
         self._scale, self._zeros = scale, torch.zeros(len(scale), dtype=torch.long)
@@ -71,13 +71,13 @@ class _Maps:
         outputs = [each(steps).mul_(scale) for each in self._maps]
         return [y if b is None else y.add_(b) for y, b in zip(outputs, self._biases, strict=True)]
 
-    def _rounded(self, weight: Tensor) -> _Packed | Linear:
+    def _rounded(self, weight: Tensor) -> Packed | Linear:
         # AVX2 adds two neighbouring products in 16 bits, so their weights share one range.
         pairs = weight[:, :-1:2] + weight[:, 1::2]
         scale = torch.maximum(_largest(weight), _largest(pairs)) / _LARGEST
         steps = (weight / scale).round_()
         if self._is_packed:
-            return _Packed(steps.to(torch.int8), scale[:, 0])
+            return Packed(steps.to(torch.int8), scale[:, 0])
         return Linear(steps * scale)
 
 

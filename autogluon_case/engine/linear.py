@@ -36,7 +36,9 @@ class Linear:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, TYPICAL_ROWS)
 
     def to(self, dtype: torch.dtype) -> "Linear":
-        return Linear(self.weight.to_dense().to(dtype), None if self.bias is None else self.bias.to(dtype))
+        return Linear(
+            self.weight.to_dense().to(dtype), None if self.bias is None else self.bias.to(dtype)
+        )
 
     def __call__(self, x: Tensor, activation: str = "none") -> Tensor:
         if not self.packed:

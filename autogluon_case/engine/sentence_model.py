@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
+from tqdm.auto import tqdm
 
-from autogluon_case.engine import hardware
+from autogluon_case.engine import hardware, workers
 from autogluon_case.engine.disk_cache import DiskCache
 from autogluon_case.engine.loading import reading, shortened, text_config
 from autogluon_case.engine.source import ModelSource
@@ -19,6 +20,7 @@ from autogluon_case.locking import LOCK
 
 DEFAULT_SENTENCE_MODEL = "intfloat/e5-small-v2"
 MAX_SENTENCE_TOKENS = 160
+_BATCHES_AT_ONCE = 2
 # The e5 cards ask for this prefix on features, but their files do not record it.
 _E5 = re.compile(r"e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
@@ -106,13 +108,27 @@ class SentenceModel:
     def compute(self, sentences: Sequence[str], device: str, verbose: bool = False) -> np.ndarray:
         """Past the caches."""
         chosen = hardware.choose_device(hardware.if_present(device))
-        with LOCK:
-            return _load(self.source, self.layers, str(chosen)).encode(
-                list(sentences),
-                prompt=self.prompt,
-                batch_size=64 if chosen.type == "cuda" else 16,  # Less padding.
-                show_progress_bar=verbose and len(sentences) > 1000,
-            )
+        order = np.argsort([len(sentence) for sentence in sentences])
+        with LOCK, hardware.limit_threads(None):
+            model = _load(self.source, self.layers, str(chosen))
+            batch = 64 if chosen.type == "cuda" else 16  # Less padding.
+            count = workers.count(chosen, next(model.parameters()).shape[-1])
+            size = min(_BATCHES_AT_ONCE * batch, -(-len(order) // (2 * count)))
+            # The first goes alone: it changes the tokenizer's settings, which threads cannot do.
+            first, *pieces = np.split(order, range(1, len(order), size))
+            bar = tqdm(total=len(order), disable=not verbose or len(order) <= 1000)
+
+            def encode(numbers: np.ndarray) -> np.ndarray:
+                texts = [sentences[number] for number in numbers]
+                vectors = model.encode(
+                    texts, prompt=self.prompt, batch_size=batch, show_progress_bar=False
+                )
+                bar.update(len(texts))
+                return vectors
+
+            with bar, workers.side_by_side(count) as spread:
+                vectors = [encode(first), *reversed(spread(encode, pieces[::-1]))]
+        return np.concatenate(vectors)[np.argsort(order)]
 
     def _keys(self, sentences: Sequence[str]) -> list[bytes]:
         settings = (self.source.revision, self.prompt, self.layers)
@@ -122,6 +138,10 @@ class SentenceModel:
 
 def unload() -> None:
     _vectors.clear()
+    unload_weights()
+
+
+def unload_weights() -> None:
     _load.cache_clear()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -80,7 +81,11 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
             raise ValueError(
                 f"y has {len(classes)} classes: CASEClassifier takes 1 to {MAX_CLASSES}."
             )
-        hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))
+        if hardware.choose_dtype(self.dtype, hardware.choose_device(self.device)) == torch.int8:
+            raise ValueError(
+                "CASEClassifier needs a float dtype: int8 shifts the model's probabilities, and "
+                "nothing is fitted here that would correct them."
+            )
         source = ModelSource.pin(self.model, self.revision)
         settings = ("columns", "context_rows", "context_tokens", "cell_tokens")
         recipe = find_recipe(self.recipe, source).override(

@@ -37,12 +37,13 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         "auto" is SmolLM2-135M, or a multilingual sentence model for a table in another language.
     depth : "auto" or int
         The layers that run; 0 pools the token embeddings. "auto" is less on larger tables.
-    recipe : {"auto", "plain", "paper"}
-        "auto" is "paper" for SAP/CASE, the recorded recipe for a tuned model, and else "plain".
+    recipe : {"auto", "plain", "terse", "paper"}
+        "auto" is "paper" for SAP/CASE, and the recorded recipe for a tuned model. Else it is
+        "plain", or from 4,000 distinct rows "terse", which has fewer tokens.
     n_components : int
         Output columns; fewer if the table has too few distinct rows.
     device, dtype : str
-        "auto", or names such as "cuda:1" and "float32".
+        "auto", or names such as "cuda:1", "float32" and "int8".
     random_state : int, RandomState or None
         Seeds the choice of context rows.
     columns : "auto", "all" or list of str

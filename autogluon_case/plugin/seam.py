@@ -339,6 +339,7 @@ class _Briefing(_Learner):
         self._n_appended = 0 if unlabeled is None else len(unlabeled)
         options["validation_structure"] = structure and self._splits
         *data, folds, sets, groups, splits = super().general_data_processing(**options)
+        memory.leave_gpus()
         adds_columns = any(result.report.feeds_probe for result in self.job.results)
         if adds_columns and self._options["time_limit"]:
             portfolio.time_forests(self._options["hyperparameters"])

@@ -46,9 +46,7 @@ class Profile:
 
 
 def profile(column: pd.Series) -> Profile:
-    filled = column.dropna()
-    if len(filled) > _SAMPLE_ROWS:
-        filled = filled.sample(_SAMPLE_ROWS, random_state=0)
+    filled = sample_rows(column.dropna(), _SAMPLE_ROWS)
     cells = column_texts(filled, short=False, limit=LONG_CELL_CHARS)
     texts = [text for cell in cells if (text := cell.strip())]
     distinct = sorted(set(texts))

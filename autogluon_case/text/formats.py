@@ -30,6 +30,12 @@ def encode_texts(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> li
     """No special token is added, and one that is spelt out in a text stays text."""
     if not texts:
         return []
+    if backend := getattr(tokenizer, "backend_tokenizer", None):
+        # Twice as fast as through transformers, which also works out each token's place.
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+        return [each.ids for each in backend.encode_batch_fast(texts, add_special_tokens=False)]
     options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
     return tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]
 
@@ -166,8 +172,7 @@ class PlainFormat(RowFormat):
         self.cue = self._name + colon
 
     def clean(self, text: str) -> str:
-        words = text.replace("|", "/").split()
-        text = "".join(f" {word}" for word in words)
+        text = " ".join(["", *text.replace("|", "/").split()])
         # A cell must not open like the label field.
         if text.startswith(f" {self.label_name}:"):
             return text.replace(f"{self.label_name}:", f"{self.label_name} -", 1)
@@ -178,6 +183,14 @@ class PlainFormat(RowFormat):
 
     def number_label(self, value: float) -> str:
         return cell_text(value, short=True)
+
+
+class TerseFormat(PlainFormat):
+    """``cell | cell | value``: the label's name stands in the header alone."""
+
+    def set_markers(self) -> None:
+        super().set_markers()
+        self.cue = []
 
 
 class PaperFormat(RowFormat):
@@ -215,4 +228,8 @@ class PaperFormat(RowFormat):
         return super().class_labels(written if len(set(written)) == len(names) else names)
 
 
-FORMATS: dict[str, type[RowFormat]] = {"plain": PlainFormat, "paper": PaperFormat}
+FORMATS: dict[str, type[RowFormat]] = {
+    "plain": PlainFormat,
+    "terse": TerseFormat,
+    "paper": PaperFormat,
+}

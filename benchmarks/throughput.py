@@ -1,0 +1,189 @@
+"""Rows a second beside e5 and the CPU's limit: as the CPU is, held to AVX2, and beside other work.
+
+The methods take turns on the same rows, because a shared machine's speed drifts.
+"""
+
+import multiprocessing
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from unittest import mock
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+
+from autogluon_case import CASETransformer
+from autogluon_case.encoders.ladder import Ladder, Rows
+from autogluon_case.encoders.primed import PrimedEncoder
+from autogluon_case.encoders.recipes import DEFAULT_MODEL
+from autogluon_case.engine import hardware, int8
+from autogluon_case.engine.backbone import Backbone, EngineSpec
+from autogluon_case.engine.loading import load_model, load_tokenizer, text_config
+from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.text.cells import column_texts
+from autogluon_case.text.columns import TableProfile
+from autogluon_case.text.targets import Target
+from benchmarks.common import Table, markdown, parser, read_manifest
+from benchmarks.contenders import SKRUB_CARDINALITY
+from benchmarks.speed import flops, in_own_process, matmul_rate, timed
+
+ROWS_A_TURN = {"airbnb_nyc": 512, "clothing_reviews": 64}
+LARGE, SMALL, TURNS = 16_000, 512, 3
+AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+CPU = torch.device("cpu")
+FLOAT = str(hardware.choose_dtype("auto", CPU)).removeprefix("torch.")
+
+Method = Callable[[pd.DataFrame], object]
+
+
+class Primed:
+    """What ``"auto"`` runs on a table like ``train``, in the given dtype, past the caches."""
+
+    def __init__(self, train: pd.DataFrame, label: str, dtype: str) -> None:
+        features, source = train.drop(columns=label), ModelSource.pin(DEFAULT_MODEL)
+        target = Target.read(train[label], features)
+        ladder = Ladder(source, TableProfile(features), target, "auto", {}, "auto", 0, False)
+        encoder = ladder.rungs(Rows(len(features), features.head(256)))[0]
+        assert isinstance(encoder, PrimedEncoder)
+        self.reader = reader = encoder.reader
+        context = reader.chooser(features, target).guarded(reader.row_format().header())
+        self.prefix = context.prefixes[0].tolist()
+        self.spec = EngineSpec(source, reader.readout(), "cpu", dtype)
+        # Its own, since a process keeps only two.
+        model = load_model(source, getattr(torch, "float32" if dtype == "int8" else dtype))
+        self.backbone = Backbone(model, encoder.depth, CPU, int8=dtype == "int8")
+
+    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.backbone.embed(self.prefix, self.reader.queries(rows), self.spec.readout)
+
+    def limit(self, rows: pd.DataFrame) -> float:
+        """Rows a second if there were only matmuls. Attention's are never in int8."""
+        queries, width = self.reader.queries(rows), text_config(self.spec.source).hidden_size
+        rate = matmul_rate(self.backbone.dtype)
+        alone, whole = flops(self.spec, 0, queries), flops(self.spec, len(self.prefix), queries)
+        own = int8_rate(width) if self.spec.dtype == "int8" else rate
+        return 1 / (alone / own + (whole - alone) / rate)
+
+
+def int8_rate(width: int) -> float:
+    product = int8.Packed(torch.ones(1536, width, dtype=torch.int8), torch.ones(1536))
+    x = torch.ones(1024, width, dtype=torch.uint8)
+    return (
+        2
+        * 1024
+        * 1536
+        * width
+        / float(np.median([timed(partial(product, x))[0] for _ in range(100)]))
+    )
+
+
+def e5_methods(features: pd.DataFrame) -> dict[str, Method]:
+    import skrub
+    from sentence_transformers import SentenceTransformer
+
+    texts = features.select_dtypes(object)
+    names = [name for name in texts if texts[name].nunique() >= SKRUB_CARDINALITY]
+    shipped = {name: skrub.LLMEncoder().fit(features[name].dropna().head(200)) for name in names}
+    model = SentenceTransformer(DEFAULT_SENTENCE_MODEL, device="cpu", model_kwargs={"dtype": FLOAT})
+
+    def tuned(rows: pd.DataFrame) -> object:
+        cells = {text for name in names for text in column_texts(rows[name], short=True)}
+        return model.encode(sorted(cells), batch_size=16, show_progress_bar=False)
+
+    return {
+        "skrub's e5": lambda rows: [each.transform(rows[name]) for name, each in shipped.items()],
+        "e5, tuned": tuned,
+    }
+
+
+def speeds(methods: dict[str, Method], rows: pd.DataFrame, size: int) -> pd.DataFrame:
+    def seconds(parts: list[pd.DataFrame]) -> pd.Series:
+        turns = [{n: timed(partial(run, part))[0] for n, run in methods.items()} for part in parts]
+        return pd.DataFrame(turns).median()
+
+    one_row = seconds([rows.iloc[[-number]] for number in range(1, 6)])  # Primes, too.
+    many = seconds([rows.iloc[size * turn :][:size] for turn in range(TURNS)])
+    return pd.DataFrame({"rows/s": size / many, "one row s": one_row})
+
+
+def compare(table: Table) -> str:
+    warnings.simplefilter("ignore")
+    train, test = table.split(LARGE, 0, TURNS * ROWS_A_TURN[table.name] + 5)
+    features = train.drop(columns=table.label)
+    primed = {
+        f"{rows:,} rows' default, {dtype}": Primed(train.head(rows), table.label, dtype)
+        for rows in (SMALL, LARGE)
+        for dtype in ("int8", FLOAT)
+    }
+    tokens = CASETransformer(depth=0, verbose=False).fit(features, train[table.label])
+    methods = {**primed, "depth 0": tokens.transform, **e5_methods(features)}
+    found = speeds(methods, test, ROWS_A_TURN[table.name])
+    found["against skrub's e5"] = found["rows/s"] / found.loc["skrub's e5", "rows/s"]
+    for name, method in primed.items():
+        found.loc[name, "layers"] = method.spec.readout.depth
+        found.loc[name, "limit rows/s"] = method.limit(test)
+    tokenizer = load_tokenizer(tokens.encoder_.source)
+    cells = [column_texts(features[name], short=True) for name in tokens.columns_]
+    ours = min(timed(partial(tokens.transform, features))[0] for _ in range(TURNS))
+    ratios = [
+        ours / min(timed(lambda t=texts: list(map(tokenizer, t)))[0] for _ in range(TURNS))  # type: ignore[misc]
+        for texts in (cells, [list(set(column)) for column in cells])
+    ]
+    return (
+        f"{markdown(found, digits=2)}Depth 0 takes {ratios[0]:.2f} times the tokenizer's time on "
+        f"the same cells, and {ratios[1]:.2f} times its time on the distinct ones.\n"
+    )
+
+
+def spin() -> None:
+    while True:
+        pass
+
+
+@contextmanager
+def other_work() -> Iterator[None]:
+    """As many busy processes as cores, so that a fair share is half of the CPU."""
+    context = multiprocessing.get_context("fork")
+    processes = [context.Process(target=spin) for _ in range(joblib.cpu_count())]
+    for process in processes:
+        process.start()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def beside_other_work(table: Table) -> str:
+    train, test = table.split(SMALL, 0, 400)
+    methods: dict[str, Method] = {"int8": Primed(train, table.label, "int8")}
+    idle = speeds(methods, test, 128)
+    with other_work():
+        busy = speeds(methods, test, 128)
+    return markdown(pd.concat([idle, busy]).set_axis(["idle", "busy"]), digits=2)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--parts", nargs="*", default=["native", "AVX2", "busy"])
+    options.add_argument("--subset", nargs="+", default=list(ROWS_A_TURN))
+    args = options.parse_args()
+    tables = read_manifest(args.tables)
+    for part in args.parts:
+        for name in args.subset[: 1 if part == "busy" else None]:
+            work = partial(beside_other_work if part == "busy" else compare, tables[name])
+            with mock.patch.dict(os.environ, AVX2 if part == "AVX2" else {}):
+                print(f"\n{name}, {part}\n\n{in_own_process(work)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
