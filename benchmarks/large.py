@@ -7,15 +7,17 @@ The peers' encoders run before the clock starts, and their forests keep the limi
 import tempfile
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from autogluon.core.utils import infer_problem_type
 from autogluon.tabular import TabularPredictor
 from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
 
-from autogluon_case import CASEFeatureGenerator
+from autogluon_case import CASEFeatureGenerator, CASETransformer
 from autogluon_case.encoders.recipes import MULTILINGUAL_MODEL
 from autogluon_case.plugin.portfolio import time_forests
 from autogluon_case.plugin.seam import generator_of
@@ -29,6 +31,13 @@ from benchmarks.speed import in_own_process, peak_gigabytes, timed
 TABLES = ["airbnb_nyc", "spotify", "zh_shopping_reviews", "es_movie_reviews"]
 TABLES += ["clothing_reviews", "osha_injuries"]
 CONTENDERS = ["CASE", "stock", "StringEncoder", "e5", "TF-IDF"]
+ESTIMATES: list[tuple[str, int, int | str]] = [
+    ("airbnb_nyc", 8000, "auto"),
+    ("ramen_ratings", 500, "auto"),
+    ("clothing_reviews", 200, "auto"),
+    ("zh_shopping_reviews", 4500, "auto"),
+    ("osha_injuries", 30_000, 0),
+]
 ROWS, TEST_ROWS, TIME_LIMIT = 16_000, 1000, 300
 
 
@@ -47,7 +56,8 @@ def fit(train: pd.DataFrame, test: pd.DataFrame, label: str, **options: Any) -> 
 
 def tfidf(table: Table) -> dict[str, Any]:
     """The bar for other languages. It runs alone, outside AutoGluon."""
-    train, test = embedded(table, ROWS, None, TEST_ROWS, depth=0)
+    inferred = infer_problem_type(table.read()[table.label], silent=True)
+    train, test = embedded(replace(table, problem_type=inferred), ROWS, None, TEST_ROWS, depth=0)
     return {"contender": "TF-IDF", "table": table.name} | judge(character_tfidf, train, test)
 
 
@@ -74,13 +84,22 @@ def million(table: Table) -> dict[str, Any]:
     return fit(train, test, table.label, time_limit=900, feature_generator=CASEFeatureGenerator())
 
 
+def estimate(table: Table, rows: int, depth: int | str) -> dict[str, Any]:
+    X, _ = table.split(rows, 0, 0)
+    y, case = X.pop(table.label), CASETransformer(depth=depth, verbose=False)
+    expected = case.estimate_seconds(X, y)
+    seconds, _ = timed(partial(case.fit_transform, X, y))
+    job = {"table": table.name, "rows": len(X), "depth": case.depth_}
+    return job | {"estimate": expected, "seconds": seconds}
+
+
 def run(path: Path, work: Any) -> None:
     stored(path, partial(in_own_process, work))
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--parts", nargs="*", default=["tables", "million"])
+    options.add_argument("--parts", nargs="*", default=["tables", "million", "estimates"])
     options.add_argument("--subset", nargs="+", default=TABLES)
     options.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=CONTENDERS)
     args = options.parse_args()
@@ -88,6 +107,11 @@ def main() -> None:
     tables = read_manifest(args.tables)
     if "million" in args.parts:
         run(args.out / "million.json", partial(million, tables["airbnb_nyc"]))
+    if "estimates" in args.parts:
+        for name, rows, depth in ESTIMATES:
+            path = args.out / "estimates" / f"{name}.json"
+            run(path, partial(estimate, tables[name], rows, depth))
+        print(markdown(load_results(args.out / "estimates").set_index("table")))
     if "tables" in args.parts:
         for contender, name in ((c, name) for c in args.contenders for name in args.subset):
             path = args.out / "large" / f"{name} {contender}.json"

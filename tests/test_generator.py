@@ -286,3 +286,12 @@ def test_tfidf_columns_come_by_default_and_stay_small(llama):
     assert len(pickle.dumps(ours)) < 5e6
     for rows in (0, 1, 120):
         pd.testing.assert_frame_equal(ours.transform(X.head(rows))[out.columns], out.head(rows))
+
+
+def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch):
+    def count(**options):
+        predictor = fit(tiny.table(300).assign(name=tiny.made_up(300, 40)), **options)
+        return len(predictor.feature_metadata.get_features(required_special_types=["text_ngram"]))
+
+    monkeypatch.setattr("autogluon_case.plugin.appending._MOST_NGRAM_CELLS", 3 * 300)
+    assert count(hyperparameters=WITH_PROBE) == 3 + 1 < count()  # With a column for their total.

@@ -42,6 +42,29 @@ def test_auto_depth_falls_as_rows_and_tokens_grow(deep, monkeypatch, rows, words
     assert fitted.depth_ == depth
 
 
+@pytest.mark.parametrize(
+    ("rows", "options", "is_terse"),
+    [
+        (3900, {}, False),
+        (4100, {}, True),
+        (4100, {"recipe": "plain"}, False),
+        (4100, {"context_rows": 40}, False),
+        (100, {"recipe": "terse"}, True),
+    ],
+)
+def test_large_tables_get_fewer_tokens(transformer, monkeypatch, rows, options, is_terse):
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
+    X, y = distinct(rows)
+    fitted = transformer(verbose=False, **options).fit(X, y)
+    header, *context, query = fitted.prompts(X.head(1))[0].split("\n")
+    assert header.endswith("| kind")
+    assert {row.split("|")[-1] for row in context} == {
+        f" {name}" if is_terse else f" kind: {name}" for name in ("fish", "tree")
+    }
+    assert query.endswith(" |" if is_terse else "| kind:")
+    assert (len(fitted.prefix_ids_) <= 128) == is_terse
+
+
 def test_only_distinct_rows_count(deep, clock):
     X, y = distinct(100)
     X, y = pd.concat([X] * 200), pd.concat([y] * 200)

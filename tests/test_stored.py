@@ -13,7 +13,7 @@ from tests.conftest import IN_PROCESS
 from tests.stored import freeze, model
 
 STORED = Path(__file__).parent / "stored"
-VERSIONS = [1, 2]
+VERSIONS = [1, 2, 3]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 
 
@@ -62,6 +62,8 @@ def assert_same(predictor, expected, name):
 
 @pytest.mark.parametrize("name", freeze.predictors())
 def test_predictors_predict_the_same_also_when_saved_again(expected, name):
+    if name not in expected["predictors"]:
+        pytest.skip("of a kind that came after this format")
     predictor = load(name)
     assert_same(predictor, expected, name)
     predictor.save()
@@ -85,4 +87,6 @@ def test_estimators_and_the_disk_cache(expected, embedded):
     found = estimators["transformer"].transform(rows)
     np.testing.assert_allclose(found, expected["transformer"], atol=1e-5)
     assert not embedded
+    if "int8" in expected:
+        assert tiny.relative_error(estimators["int8"].embed(rows), expected["int8"]) < 0.1
     assert "case_3" in estimators["unfitted"].fit_transform(*tiny.features_and_labels(20))

@@ -11,6 +11,8 @@ from autogluon_case.engine.source import ModelSource
 from autogluon_case.text.cells import column_texts
 from autogluon_case.text.frames import chunks, select
 
+_ROWS_BETWEEN_REPORTS = 512  # So that the plan soon sees a machine slow down.
+
 
 @dataclass
 class CellwiseEncoder(ModelEncoder):
@@ -42,17 +44,21 @@ class CellwiseEncoder(ModelEncoder):
         return texts
 
     def fit(self, frame: pd.DataFrame, sample: pd.DataFrame, run: Run) -> Blocks:
-        run.expect(len(sample))
-        parts = [self.encode(chunk, run) for chunk in chunks(sample, 256)]
-        return {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+        blocks = self.encode(sample, run)
+        # The next time these rows come from a cache, or are cheap: they count only once.
+        run.kept.update(dict.fromkeys(zip(*self.texts(sample).values(), strict=True)))
+        return blocks
 
     def encode(self, frame: pd.DataFrame, run: Run) -> Blocks:
-        blocks = {}
-        for name, texts in self.texts(frame).items():
+        if self.depth and len(frame) > _ROWS_BETWEEN_REPORTS:
+            parts = [self.encode(chunk, run) for chunk in chunks(frame, _ROWS_BETWEEN_REPORTS)]
+            return {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
+        blocks, texts = {}, self.texts(frame)
+        for name, column in texts.items():
             numbers: dict[str, int] = {}
-            codes = [numbers.setdefault(text, len(numbers)) for text in texts]
+            codes = [numbers.setdefault(text, len(numbers)) for text in column]
             blocks[name] = self.embed(list(numbers), run)[codes]
-        run.advance(len(frame))
+        run.advance(sum(row not in run.kept for row in zip(*texts.values(), strict=True)))
         return blocks
 
     def tokenize(self, frame: pd.DataFrame) -> list[list[int]]:

@@ -179,7 +179,7 @@ def size_probe(
 def affordable_trees(
     grow: Callable[[int, int], object], trees: int, rows: int, at_once: int, seconds: float
 ) -> int:
-    """How many of a forest's ``trees`` fit, or 0. ``grow(trees, rows)`` is timed on more and more."""
+    """How many ``trees`` fit, or 0. ``grow(trees, rows)`` is timed on more and more rows."""
     budget, tried = _FOREST_SHARE * seconds, _FIRST_TREE_ROWS
     while True:
         tried, start = min(tried, rows), time.monotonic()

@@ -15,6 +15,7 @@ import torch
 from autogluon.common.features.feature_metadata import FeatureMetadata
 from autogluon.common.features.types import S_TEXT_EMBEDDING_DR
 from autogluon.features.generators import AbstractFeatureGenerator, AutoMLPipelineFeatureGenerator
+from autogluon.features.vectorizers import vectorizer_auto_ml_default
 
 from autogluon_case.encoders.plan import Limits
 from autogluon_case.engine.hardware import limit_threads
@@ -28,6 +29,8 @@ from autogluon_case.text.targets import as_labels
 
 logger = logging.getLogger("autogluon.case")
 
+# AutoGluon's n-grams are dense, and its models copy them as floats. The probe has its own.
+_MOST_NGRAM_CELLS = 160_000_000
 _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 _HOLDERS = (AbstractFeatureGenerator, list, tuple, dict)
 
@@ -121,7 +124,7 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
         fewer_cpus = task.num_cpus and task.num_cpus < torch.get_num_threads()
         self.num_cpus_ = task.num_cpus if fewer_cpus else None
         self.composes_text_, self.typical_ = True, typical_values(X)
-        self.base_ = self._new_base(task)
+        self.base_ = self._new_base(task, len(X))
         special: dict[str, list[str]] = {}
         out = X[[]]
         if self.base_:
@@ -177,9 +180,12 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
         _sides.get().append((self, added.loc[:, is_side]))
         return added.loc[:, ~is_side]
 
-    def _new_base(self, task: Task) -> Any:
+    def _new_base(self, task: Task, n_rows: int) -> Any:
         if self.base is None:
-            return AutoMLPipelineFeatureGenerator(**task.base_options)
+            counter = vectorizer_auto_ml_default()
+            if task.has_probe:
+                counter.max_features = min(counter.max_features, _MOST_NGRAM_CELLS // n_rows)
+            return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | task.base_options)
         if not self.base:
             return None
         base = unfitted_copy(self.base)

@@ -26,6 +26,7 @@ from tests.stored import model
 TREES = {"GBM": {"num_boost_round": 5}}
 PROBE = TREES | {"CASE-PROBE": {}}
 BAGGED = {"num_bag_folds": 2, "ag_args_ensemble": {"fold_fitting_strategy": "sequential_local"}}
+FOREST = {"hyperparameters": {"CASE-PROBE": {}, "XT": {"n_estimators": 3}}}
 SMALL = {"dtype": "float32", "n_components": 4}
 
 
@@ -49,6 +50,7 @@ def predictors():
         "skipped": (ours, "binary", case(time_limit=1e-6), {}),
         "no-words": (ours, "binary", case(), {"hyperparameters": TREES}),
         "paper": (stock, "binary", case(recipe="paper"), {}),
+        "terse": (stock, "regression", case(recipe="terse"), {"time_limit": 1000, **FOREST}),
         "nested": (stock, "binary", nested, {}),
         "cells": (ours, "binary", cells, {"hyperparameters": networks | PROBE}),
     }
@@ -85,6 +87,8 @@ def freeze():
         "transformer": CASETransformer(model.NAME, cache_dir="cache", **SMALL).fit(X[:20], y[:20]),
         "unfitted": case(),
     }
+    estimators["int8"] = CASETransformer(model.NAME, dtype="int8").fit(X[:20], y[:20])
+    expected["int8"] = estimators["int8"].embed(rows).tolist()
     estimators["probe classifier"] = CASEProbeClassifier(model.NAME, depth=0).fit(X, y)
     Path("estimators.pkl").write_bytes(pickle.dumps(estimators))
     expected["transformer"] = estimators["transformer"].transform(rows).to_numpy().tolist()
