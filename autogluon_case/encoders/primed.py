@@ -48,7 +48,7 @@ class PrimedEncoder(ModelEncoder):
         return layers_to_load(self.source, self.depth)
 
     def describe(self) -> str:
-        return f"{self.depth} layers, cells of up to {self.reader.recipe.cell_tokens} tokens"
+        return f"a depth of {self.depth}, cells of up to {self.reader.recipe.cell_tokens} tokens"
 
     def fit(self, frame: pd.DataFrame, sample: pd.DataFrame, run: Run) -> Blocks:
         assert self._choose_context is not None

@@ -23,7 +23,7 @@ class SentenceEncoder(CellwiseEncoder):
         return self.model.layers
 
     def describe(self) -> str:
-        return f"{self.depth} layers" if self.depth else "static embeddings"
+        return f"a depth of {self.depth}" if self.depth else "static embeddings"
 
     def token_ids(self, texts: list[str]) -> list[list[int]]:
         return self.model.token_ids(texts)

@@ -57,7 +57,7 @@ class EngineSpec:
             with suppress(verify.MismatchError):
                 model = load_model(self.source, floats, layers=layers)
                 return Backbone(model, depth, device, config.num_hidden_layers, int8=int8)
-        if int8:
+        elif int8:
             raise ValueError(
                 "dtype='int8' supports Llama, Mistral, Qwen and Gemma 3 models, with no adapter or "
                 f"quantisation, and not this {config.model_type!r} one. Use dtype='auto'."
@@ -219,6 +219,7 @@ class Backbone:
         if not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):
             raise error
         if budget == 1:
+            self.batch_tokens = hardware.batch_tokens(self._device, self._width)
             raise MemoryError(
                 "Out of memory on a single row. Lower context_tokens or cell_tokens, "
                 "or use a smaller model."

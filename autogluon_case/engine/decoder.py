@@ -147,7 +147,6 @@ class SharedPrefixDecoder:
 
     def to_int8(self) -> None:
         """Random tokens show which channels are large as well as text does, in any language."""
-
         self._first_token_layers = [layer.in_bfloat16() for layer in self.layers]
         for layer in self.layers:
             layer.parts = {

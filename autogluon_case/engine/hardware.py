@@ -1,6 +1,7 @@
 """Device, dtype and thread choices."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from autogluon_case.engine.int8 import has_kernels
 from autogluon_case.engine.linear import can_pack
+from autogluon_case.locking import locked
 
 _DTYPES = {
     "float32": torch.float32,
@@ -72,6 +74,7 @@ def _has_bfloat16_instructions() -> bool:
     return torch.cpu._is_avx512_bf16_supported() and cap not in ("AVX512_CORE", "AVX512_CORE_VNNI")
 
 
+@locked  # A new thread would else inherit the workers' count of one, and keep it.
 def count_threads() -> int:
     """torch counts the machine's cores, of which a container may have the time of only a few."""
     return min(torch.get_num_threads(), joblib.cpu_count())
@@ -80,8 +83,8 @@ def count_threads() -> int:
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
     """For torch, BLAS and the tokenizers, whose pool can only be on or off."""
+    count = min(count or sys.maxsize, count_threads())
     before, parallelism = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM")
-    count = min(count or before, count_threads())
     if count == before:
         yield
         return

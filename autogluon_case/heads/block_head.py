@@ -6,10 +6,12 @@ import numpy as np
 
 from autogluon_case.encoders.base import Blocks
 from autogluon_case.heads.outputs import Output
-from autogluon_case.heads.ridge import BlockRidge, mean_of
+from autogluon_case.heads.primal import PrimalRidge
+from autogluon_case.heads.ridge import MOST_DUAL_ROWS, BlockRidge, mean_of, with_intercept
 from autogluon_case.heads.terms import Kernel, Linear
 
 _SHARE_STEPS = 8
+_NEWTON_STEPS = 6
 _CELLS_TO_CHOOSE_ON = 1 << 16  # Of the targets; past that, a few mixtures of them stand in.
 _FOLDS = 5
 _ENOUGH_ROWS = 3000  # To calibrate on,
@@ -32,13 +34,25 @@ class BlockHead:
         output, weight = self.output, weight / weight.mean()
         matrices = [term.matrix(blocks) for term in terms]
         priors = np.array([term.prior for term in terms])
-        ridge = BlockRidge(matrices, output.signal * priors / priors.sum(), output.noise, self.seed)
-        targets, precision = self._choose_shares(ridge, y, weight, _part_of(deadline, 0.5))
-        duals = ridge.solve(targets, precision, _part_of(deadline, 0.5))
-        for term, matrix, variance in zip(terms, matrices, ridge.variances, strict=True):
-            term.keep(matrix, float(variance) * duals)
-        self.terms, self.shares = terms, ridge.shares
-        self.intercept = mean_of(targets - ridge.scores(duals), precision)
+        shares = output.signal * priors / priors.sum()
+        ridge: BlockRidge | PrimalRidge
+        if len(y) > MOST_DUAL_ROWS:
+            few = np.sort(np.random.default_rng(self.seed).permutation(len(y))[:MOST_DUAL_ROWS])
+            sample = BlockRidge([m[few] for m in matrices], shares, output.noise, self.seed)
+            self._choose_shares(sample, y[few], weight[few], _part_of(deadline, 0.3))
+            self.shares, ridge = sample.shares, PrimalRidge(matrices, sample)
+            del sample
+            solution, targets, precision = self._solve_for_coefficients(ridge, y, weight, deadline)
+            for term, values in zip(terms, ridge.coefficients(solution), strict=True):
+                term.keep_coefficients(values)
+        else:
+            ridge = BlockRidge(matrices, shares, output.noise, self.seed)
+            targets, precision = self._choose_shares(ridge, y, weight, _part_of(deadline, 0.5))
+            self.shares, solution = ridge.shares, ridge.solve(targets, precision, _part_of(deadline, 0.5))
+            for term, matrix, variance in zip(terms, matrices, ridge.variances, strict=True):
+                term.keep(matrix, float(variance) * solution)
+        self.terms = terms
+        self.intercept = mean_of(targets - ridge.scores(solution), precision)
         if output.needs_calibration:
             rows, scores = self._unseen_scores(ridge, targets, precision, y, deadline)
             output.calibrate(scores, y[rows], weight[rows])
@@ -68,9 +82,24 @@ class BlockHead:
                 few = targets
         return targets, precision
 
+    def _solve_for_coefficients(
+        self, ridge: PrimalRidge, y: np.ndarray, weight: np.ndarray, deadline: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns the solution, and the targets and their precision that it fits."""
+        output, solution, fitted = self.output, None, None
+        targets, precision = output.targets(y, weight), weight
+        deadline = _part_of(deadline, 0.6 if output.needs_calibration else 1)
+        for left in range(_NEWTON_STEPS if output.revises else 1, 0, -1):
+            if output.revises:
+                targets, precision = output.revised(y, weight, fitted)
+            solution = ridge.solve(targets, precision, _part_of(deadline, 1 / left), solution)
+            fitted = with_intercept(ridge.scores(solution), targets, precision)
+        assert solution is not None
+        return solution, targets, precision
+
     def _unseen_scores(
         self,
-        ridge: BlockRidge,
+        ridge: BlockRidge | PrimalRidge,
         targets: np.ndarray,
         precision: np.ndarray,
         y: np.ndarray,
@@ -86,7 +115,8 @@ class BlockHead:
         for fold in range(min(_FOLDS, len(order))):
             held, weight, start = order[fold::_FOLDS], precision.copy(), time.monotonic()
             weight[held] = 0 if len(held) < len(order) else 1  # One row cannot be spared.
-            found = ridge.fitted(ridge.solve(targets, weight, deadline), targets, weight)
+            found = ridge.scores(ridge.solve(targets, weight, deadline))
+            found = with_intercept(found, targets, weight)
             rows, scores = np.append(rows, held), np.vstack([scores, found[held]])
             counts = np.unique(strata[rows], return_counts=True)[1]
             enough = len(rows) >= _ENOUGH_ROWS and counts.min() >= _ENOUGH_OF_A_STRATUM

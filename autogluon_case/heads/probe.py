@@ -12,7 +12,7 @@ from autogluon_case.encoders.plan import ProbeSize, size_probe
 from autogluon_case.encoders.table import SPLINES, TableEncoder
 from autogluon_case.heads.block_head import MOST_CALIBRATED_CELLS, BlockHead
 from autogluon_case.heads.outputs import Output
-from autogluon_case.heads.ridge import SKETCH_ROWS
+from autogluon_case.heads.ridge import MOST_DUAL_ROWS, SKETCH_ROWS
 from autogluon_case.heads.terms import Kernel, Linear
 
 _LANDMARKS = 2048
@@ -105,7 +105,11 @@ def peak_bytes(
     counting = 16 * max(grams, default=0) + (36e6 + min(60 * sum(grams), 35e6) if grams else 0)
     splining = 60 * n_numbers * min(n_rows, 10_000)
     kernels = 28 * landmarks**2 + 14 * landmarks * (embedding + n_numbers)
-    solving = 4 * n_rows * (5 * min(n_rows, SKETCH_ROWS) + 14 * max(n_outputs, 12)) + coefficients
+    dual_rows = min(n_rows, MOST_DUAL_ROWS)
+    solving = 20 * dual_rows * min(n_rows, SKETCH_ROWS) + coefficients
+    solving += 56 * max(12 * dual_rows, n_rows * n_outputs)
+    if n_rows > dual_rows:  # The sample's copy, and the solver's vectors and Gram matrices.
+        solving += 2 * held * dual_rows / n_rows + 7 * coefficients + 8 * dense**2
     calibrating = 60 * min(n_rows * n_outputs, MOST_CALIBRATED_CELLS + n_rows * n_outputs / 5)
     passing = max(counting, splining, kernels, solving, coefficients + calibrating)
     return int(held + remembered + passing + 10e6)

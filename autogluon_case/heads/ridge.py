@@ -7,8 +7,7 @@ with that matrix gives each row's *dual*, and the coefficients follow from the d
 """
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import linalg, sparse
@@ -17,8 +16,10 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from autogluon_case.encoders.base import Block
 
+Operator = Callable[[np.ndarray], np.ndarray]
+
+MOST_DUAL_ROWS = 1 << 15
 SKETCH_ROWS = 256
-_MOST_SKETCH_CELLS = 1 << 26
 _PRIOR_STRENGTH = 1.5  # In degrees of freedom: how firmly the shares are held to their start.
 _LEAST_SHARE = 1e-3
 _GROWTH, _LONGEST_STRIDE = 2.0, 6.0
@@ -68,7 +69,7 @@ class BlockRidge:
         signal = sum(map(np.multiply, self._functions, np.sqrt(self.variances, dtype=np.float32)))
         both = np.hstack([targets, signal + self.noise**0.5 * self._errors / root])
         duals = self._last_duals = self.solve(both, weight, deadline, self._last_duals, _ROUGH)
-        fitted = self.fitted(duals[:, :real], targets, weight)
+        fitted = with_intercept(self.scores(duals[:, :real]), targets, weight)
         sizes = [np.square(block.T @ duals).sum(axis=0) for block in self.blocks]
         used = np.vstack([self._scales[:, None] * sizes, np.square(duals / root).sum(axis=0)])
         current = np.append(self.shares, self.noise)
@@ -95,17 +96,16 @@ class BlockRidge:
         effort: tuple[float, int] = _FINE,
     ) -> np.ndarray:
         """The duals, by conjugate gradients. A row of weight 0 is left out."""
-        root, shape = np.sqrt(weight, dtype=np.float32)[:, None], targets.shape
+        root = np.sqrt(weight, dtype=np.float32)[:, None]
 
         def weighted(values: np.ndarray) -> np.ndarray:
             """Centred too, which leaves the intercept free."""
             return root * (values - mean_of(values, weight))
 
-        def covariance(flat: np.ndarray) -> np.ndarray:
-            columns = flat.reshape(shape)
+        def covariance(columns: np.ndarray) -> np.ndarray:
             duals = root * columns
             duals -= root**2 * (duals.sum(axis=0, dtype=float) / weight.sum()).astype(np.float32)
-            return (weighted(self.scores(duals)) + self.noise * columns).ravel()
+            return weighted(self.scores(duals)) + self.noise * columns
 
         # Shrinking the covariance's few large directions lets the solver end in a few steps.
         directions = weighted(self._sketch)
@@ -113,29 +113,17 @@ class BlockRidge:
         rest = self.noise + weight.mean() * self._unsketched + 1e-5 * sizes[-1]
         directions = directions @ (turn / np.sqrt(sizes + rest)).astype(np.float32)
 
-        def rough_inverse(flat: np.ndarray) -> np.ndarray:
-            columns = flat.reshape(shape)
-            return (columns - directions @ (directions.T @ columns)).ravel()
+        def rough_inverse(columns: np.ndarray) -> np.ndarray:
+            return columns - directions @ (directions.T @ columns)
 
-        size, found = (targets.size, targets.size), np.zeros(targets.size, dtype=np.float32)
-
-        def watch(current: np.ndarray) -> None:
-            nonlocal found
-            found = current
-            if time.monotonic() > deadline:
-                raise _OutOfTime
-
-        with suppress(_OutOfTime):
-            found, _ = cg(
-                LinearOperator(size, covariance, dtype=np.float32),
-                weighted(targets).ravel(),
-                None if start is None else (start / root).ravel(),
-                rtol=effort[0],
-                maxiter=effort[1],
-                M=LinearOperator(size, rough_inverse, dtype=np.float32),
-                callback=watch,
-            )
-        return root * found.reshape(shape)
+        right, start = weighted(targets), None if start is None else start / root
+        found, was_cut = conjugate_gradients(
+            covariance, right, rough_inverse, start, effort, deadline
+        )
+        if was_cut:  # Early duals can be far off. Their best multiple is never worse than none.
+            fit = covariance(found) - self.noise * found
+            found *= np.vdot(right, fit) / (np.vdot(fit, fit + self.noise * found) + 1e-12)
+        return root * found
 
     def scores(self, duals: np.ndarray) -> np.ndarray:
         """The blocks' functions at every training row, added up."""
@@ -144,15 +132,9 @@ class BlockRidge:
             total += block @ (block.T @ (float(variance) * duals))
         return total
 
-    def fitted(self, duals: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The scores with their intercept."""
-        scores = self.scores(duals)
-        return scores + mean_of(targets - scores, weight)
-
     def sketch(self) -> None:
         """A low-rank factor of the covariance at the current shares (Nyström's), for ``solve``."""
-        count = min(SKETCH_ROWS, _MOST_SKETCH_CELLS // self._n_rows)
-        few = self._rng.permutation(self._n_rows)[:count]
+        few = self._rng.permutation(self._n_rows)[:SKETCH_ROWS]
         columns, whole = np.zeros((self._n_rows, len(few)), dtype=np.float32), 0.0
         for block, variance in zip(self.blocks, self.variances, strict=True):
             columns += safe_sparse_dot(block, float(variance) * block[few].T, dense_output=True)
@@ -162,6 +144,36 @@ class BlockRidge:
 
     def _normal(self, *shape: int) -> np.ndarray:
         return self._rng.standard_normal(shape, dtype=np.float32)
+
+
+def conjugate_gradients(
+    times: Operator,
+    right: np.ndarray,
+    rough_inverse: Operator,
+    start: np.ndarray | None,
+    effort: tuple[float, int],
+    deadline: float,
+) -> tuple[np.ndarray, bool]:
+    """The matrix that ``times`` takes to ``right``, and whether the deadline cut the search."""
+
+    def flat(operator: Operator) -> LinearOperator:
+        size = (right.size, right.size)
+        return LinearOperator(size, lambda x: operator(x.reshape(right.shape)).ravel(), dtype="f4")
+
+    def watch(current: np.ndarray) -> None:
+        if time.monotonic() > deadline:
+            raise _OutOfTime(current)
+
+    first = None if start is None else start.ravel()
+    options = {"rtol": effort[0], "maxiter": effort[1], "M": flat(rough_inverse), "callback": watch}
+    try:
+        return cg(flat(times), right.ravel(), first, **options)[0].reshape(right.shape), False
+    except _OutOfTime as cut:
+        return cut.args[0].reshape(right.shape), True
+
+
+def with_intercept(scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return scores + mean_of(targets - scores, weight)
 
 
 def mean_of(values: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -29,7 +29,10 @@ class Linear:
         if sparse.issparse(matrix) and 2 * (2 * matrix.nnz + duals.size) < as_coefficients:
             self.stored = matrix, duals
         else:
-            self.stored = None, matrix.T @ duals
+            self.keep_coefficients(matrix.T @ duals)
+
+    def keep_coefficients(self, values: np.ndarray) -> None:
+        self.stored = None, values
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -68,7 +71,10 @@ class Kernel:
         return self._times(blocks, self._root)
 
     def keep(self, matrix: np.ndarray, duals: np.ndarray) -> None:
-        self.coefficients = self._root @ (matrix.T @ duals)
+        self.keep_coefficients(matrix.T @ duals)
+
+    def keep_coefficients(self, values: np.ndarray) -> None:
+        self.coefficients = self._root @ values
         del self._root, self._rows
 
     def scores(self, blocks: Blocks) -> np.ndarray:
