@@ -47,10 +47,15 @@ def fit(train: pd.DataFrame, test: pd.DataFrame, label: str, **options: Any) -> 
         predictor = TabularPredictor(label, path=f"{folder}/fit").fit(train, **options)
         result = {"seconds": time.perf_counter() - start, "peak GB": peak_gigabytes()}
         predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
+        features, truth = predictor.transform_features(test), test[label]
+        scores = {
+            name: score(truth, predict(features, name, transform_features=False))
+            for name in predictor.model_names()
+        }
         return result | {
-            "score": score(test[label], predict(test)),
+            "score": scores[predictor.model_best],
+            "models": scores,
             "depth": getattr(generator_of(predictor), "depth_", None),
-            "models": predictor.model_names(),
         }
 
 

@@ -32,7 +32,7 @@ from benchmarks.common import Table, markdown, parser, read_manifest
 from benchmarks.contenders import SKRUB_CARDINALITY
 from benchmarks.speed import flops, in_own_process, matmul_rate, timed
 
-ROWS_A_TURN = {"airbnb_nyc": 512, "clothing_reviews": 64}
+ROWS_A_TURN = {"wine_vivino_price": 256, "airbnb_nyc": 384, "clothing_reviews": 48}
 LARGE, SMALL, TURNS = 16_000, 512, 3
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -125,7 +125,7 @@ def compare(table: Table) -> str:
         for dtype in ("int8", FLOAT)
     }
     tokens = CASETransformer(depth=0, verbose=False).fit(features, train[table.label])
-    methods = {**primed, "depth 0": tokens.transform, **e5_methods(features)}
+    methods: dict[str, Method] = {**primed, "depth 0": tokens.transform, **e5_methods(features)}
     found = speeds(methods, test, ROWS_A_TURN[table.name])
     found["against skrub's e5"] = found["rows/s"] / found.loc["skrub's e5", "rows/s"]
     for name, method in primed.items():

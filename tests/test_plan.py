@@ -166,6 +166,13 @@ def test_a_predictor_gives_the_generator_a_third_of_its_time(fit, checkpoint, cl
     assert 0 < generator_of(TabularPredictor.load(predictor.path)).depth_ < 25
 
 
+def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock):
+    X, y = distinct(500)
+    generator = CASEFeatureGenerator(checkpoint("deep"))
+    predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=600)
+    assert (generator_of(predictor).depth_, 200 < clock.now <= 360) == (3, True)
+
+
 @pytest.mark.parametrize("batch", [1, 10_000])
 @pytest.mark.parametrize("limit", [5.0, 0.8])
 def test_infer_limit_is_kept_at_the_cost_of_new_rows(

@@ -23,7 +23,7 @@ from autogluon_case.text.frames import row_hashes, sample_rows, select
 from autogluon_case.text.grams import count_afresh
 
 _TIME_SHARE = 1 / 3  # Of a predictor's time_limit.
-_LAST_RESORT_SHARE = 0.55  # Rather than leave the model out, or throw its work away.
+_LAST_RESORT_SHARE = 0.6  # Rather than run no layer, or throw work away.
 _INFER_SHARE = 2 / 3
 _MARGIN = 0.85
 _IMPORT_SECONDS = 4
@@ -305,6 +305,8 @@ class Plan:
             return ""  # This process's speed says nothing of a cluster's.
         if limits.deadline < np.inf:
             end = limits.deadline if encoder.depth else limits.last_moment
+            if encoder is next((rung for rung in self._rungs[::-1] if rung.depth), None):
+                end = max(end, self._point_of_no_return())
             # The clock is read again after the estimate, which may have loaded the model.
             if time.monotonic() >= end or self.seconds(encoder) > _MARGIN * (
                 end - time.monotonic()
@@ -341,12 +343,16 @@ class Plan:
             if seconds > _LONG_JOB_SECONDS:
                 logger.info(f"CASE: {self._n_rows:,} rows will take about {seconds / 60:.1f} min.")
 
+    def _point_of_no_return(self) -> float:
+        """The last moment at which depth 0 can start."""
+        fallback = next(rung for rung in self._rungs if not rung.depth)
+        return self._limits.last_moment - self.seconds(fallback) / _MARGIN
+
     def _watch(self, encoder: ModelEncoder) -> Callable[[float], None]:
         """Gives up as soon as the end is out of reach, while depth 0 still is not."""
         if self._limits.deadline == np.inf or not encoder.depth:
             return lambda done: None
-        fallback = next(rung for rung in self._rungs if not rung.depth)
-        stop = self._limits.last_moment - self.seconds(fallback) / _MARGIN
+        stop = self._point_of_no_return()
         setup = 0.0 if self._runtime.ray_workers else self._cost(encoder).setup
         start = last = time.monotonic()
         last_done = 0.0

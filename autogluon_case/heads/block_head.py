@@ -48,7 +48,10 @@ class BlockHead:
         else:
             ridge = BlockRidge(matrices, shares, output.noise, self.seed)
             targets, precision = self._choose_shares(ridge, y, weight, _part_of(deadline, 0.5))
-            self.shares, solution = ridge.shares, ridge.solve(targets, precision, _part_of(deadline, 0.5))
+            self.shares, solution = (
+                ridge.shares,
+                ridge.solve(targets, precision, _part_of(deadline, 0.5)),
+            )
             for term, matrix, variance in zip(terms, matrices, ridge.variances, strict=True):
                 term.keep(matrix, float(variance) * solution)
         self.terms = terms

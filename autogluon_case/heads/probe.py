@@ -109,7 +109,7 @@ def peak_bytes(
     solving = 20 * dual_rows * min(n_rows, SKETCH_ROWS) + coefficients
     solving += 56 * max(12 * dual_rows, n_rows * n_outputs)
     if n_rows > dual_rows:  # The sample's copy, and the solver's vectors and Gram matrices.
-        solving += 2 * held * dual_rows / n_rows + 7 * coefficients + 8 * dense**2
+        solving += int(2 * held * dual_rows / n_rows) + 7 * coefficients + 8 * dense**2
     calibrating = 60 * min(n_rows * n_outputs, MOST_CALIBRATED_CELLS + n_rows * n_outputs / 5)
     passing = max(counting, splining, kernels, solving, coefficients + calibrating)
     return int(held + remembered + passing + 10e6)
