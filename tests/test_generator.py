@@ -294,4 +294,5 @@ def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch):
         return len(predictor.feature_metadata.get_features(required_special_types=["text_ngram"]))
 
     monkeypatch.setattr("autogluon_case.plugin.appending._MOST_NGRAM_CELLS", 3 * 300)
-    assert count(hyperparameters=WITH_PROBE) == 3 + 1 < count()  # With a column for their total.
+    # One more column holds their total. AutoGluon keeps fewer still when memory is short.
+    assert 0 < count(hyperparameters=WITH_PROBE) <= 3 + 1 < count()
