@@ -1,4 +1,4 @@
-"""Forests under a time limit, on a clock that only their trees move."""
+"""Forests under a time limit, on a clock that their trees move on."""
 
 import time
 from types import SimpleNamespace
@@ -41,7 +41,8 @@ def test_forests_are_cut_or_left_out(fit, monkeypatch, problem, tree_seconds, tr
         return grow(forest, *args, **options)
 
     monkeypatch.setattr(BaseForest, "fit", charged)
-    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    # The real clock goes on: a forest's thread pool would wait for ever on one that stands still.
+    monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + clock.now)
     options = {"hyperparameters": FORESTS, "time_limit": 1000, "raise_on_model_failure": False}
     predictor = fit(tiny.with_target(problem), num_cpus=1, **options)
     names = ["LightGBM", "RandomForest", "ExtraTreesOwn"][: 3 if trees else 1]

@@ -64,7 +64,7 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
 
 
 def is_faster_in_int8(device: torch.device) -> bool:
-    """Beside bfloat16 instructions, rounding the activations costs what the matmuls gain."""
+    """It is measured only against float32, so bfloat16 instructions keep their place."""
     return device.type == "cpu" and choose_dtype("auto", device) == torch.float32 and has_kernels()
 
 
