@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 
 from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL
 from autogluon_case.text.columns import TableProfile
 from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
 from benchmarks.probe import UNCUT, Data, embedded, judge, probe
@@ -29,6 +30,18 @@ READERS: dict[str, dict[str, Any]] = {
 LANGUAGE_ROWS = 1000
 TOKEN_TABLES = [*DEPTH_TABLES, "play_store_apps", "videogame_sales"]
 FEW_VALUES = 12
+PROSE_ROWS = {
+    "michelin": 1500,
+    "coffee_prices": 1500,
+    "osha_injuries": 4000,
+    "clothing_reviews": 4000,
+}
+PROSE_READERS: dict[str, dict[str, Any]] = {
+    "SmolLM2, 3": {"model": DEFAULT_MODEL, "recipe": "terse", "depth": 3},
+    "e5, 6": {"model": DEFAULT_SENTENCE_MODEL, "depth": 6},
+    "SmolLM2, 9": {"model": DEFAULT_MODEL, "recipe": "terse", "depth": 9},
+    "e5, 12": {"model": DEFAULT_SENTENCE_MODEL, "depth": 12},
+}
 
 
 def character_tfidf(train: Data, test: Data) -> Any:
@@ -73,6 +86,13 @@ def with_tokens(table: Table, tokens: str, cache: Path) -> dict[str, Any]:
     return {"table": table.name, "tokens": tokens} | judge(probe, train, test)
 
 
+def on_prose(table: Table, reader: str, cache: Path) -> dict[str, Any]:
+    rows = PROSE_ROWS[table.name]
+    test_rows = min(TEST_ROWS, len(table.read()) - rows)
+    train, test = embedded(table, rows, cache, test_rows, dtype="int8", **PROSE_READERS[reader])
+    return {"table": table.name, "reader": reader} | judge(probe, train, test)
+
+
 def with_means(results: pd.DataFrame, by: str) -> str:
     scores = results.pivot_table("score", "table", by).dropna()
     scores.loc["mean"] = scores.mean()
@@ -81,7 +101,9 @@ def with_means(results: pd.DataFrame, by: str) -> str:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--parts", nargs="*", default=["languages", "depth", "dtype", "tokens"])
+    options.add_argument(
+        "--parts", nargs="*", default=["languages", "depth", "dtype", "tokens", "prose"]
+    )
     args = options.parse_args()
     warnings.simplefilter("ignore")
     tables, cache = read_manifest(args.tables), args.out / "vectors"
@@ -110,6 +132,11 @@ def main() -> None:
             path = args.out / "tokens" / f"{name} {tokens}.json"
             stored(path, partial(with_tokens, tables[name], tokens, cache))
         print(with_means(load_results(args.out / "tokens"), "tokens"))
+    if "prose" in args.parts:
+        for name, reader in product(PROSE_ROWS, PROSE_READERS):
+            path = args.out / "prose" / f"{name} {reader}.json"
+            stored(path, partial(on_prose, tables[name], reader, cache))
+        print(with_means(load_results(args.out / "prose"), "reader"))
 
 
 if __name__ == "__main__":

@@ -203,7 +203,7 @@ def static(tmp_path_factory):
 def test_a_sentence_model_feeds_columns_and_probe(fit, static, model):
 
     model, (X, _) = static if model == "static" else model, tiny.features_and_labels()
-    fitted = CASETransformer(model).fit(X)
+    fitted = CASETransformer(model, dtype="float32").fit(X)
     expected = SentenceTransformer(model).encode(X["name"][:5].tolist())
     np.testing.assert_allclose(fitted.embed(X[:5])[:, : expected.shape[1]], expected, atol=1e-4)
     assert fitted.depth_ == (0 if model == static else 6)

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case import CASEClassifier, CASETransformer
-from autogluon_case.engine import backbone, hardware, int8
+from autogluon_case.engine import backbone, compiled, hardware, int8, sentence_model
 from autogluon_case.engine.embedder import recent_vectors
-from autogluon_case.engine.linear import Linear
+from autogluon_case.engine.linear import FeedForward, Linear, Normalised
 from tests import tiny
 from tests.test_engine import SHARED
 
@@ -29,6 +29,29 @@ def layer(seed, width=96):
 def test_large_channels_do_not_drown_the_others(seed, width):
     linear, x = layer(seed, width)
     assert tiny.relative_error(int8.in_int8(linear, x[:100])(x[100:]), linear(x[100:])) < 0.08
+
+
+@given(st.integers(0, 1000), st.sampled_from(["swish", "gelu"]), st.sampled_from([24, 64, 101]))
+def test_fused_steps_give_what_floats_give(seed, activation, width):
+    torch.manual_seed(seed)
+    x = torch.randn(200, 32) * torch.logspace(-4, 3, 200)[torch.randperm(200), None]
+    gate, up = (Linear(torch.randn(width, 32) / 4, torch.randn(width)) for _ in range(2))
+    down = Linear(torch.randn(32, width), torch.randn(32))
+    for part in (Normalised(gate, 1e-5), FeedForward(gate, up, down, activation, 1e-5)):
+        assert tiny.relative_error(int8.in_int8(part, x[:100])(x[100:]), part(x[100:])) < 0.04
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_an_overflow_is_not_rounded_away(value):
+    linear, x = layer(0)
+    rounded = int8.in_int8(linear, x)
+    x[3, 5] = value
+    assert rounded(x).isfinite().all(dim=1).tolist() == [row != 3 for row in range(200)]
+
+
+def test_our_exponential_is_as_exact_as_float32():
+    x = np.linspace(-60, 60, 2001, dtype=np.float32)
+    np.testing.assert_allclose([compiled.exp(value) for value in x], np.exp(x), rtol=1e-5)
 
 
 def test_a_token_does_not_depend_on_its_neighbours():
@@ -67,6 +90,28 @@ def test_vectors_are_near_those_in_floats(checkpoint, architecture):
         for dtype in ("int8", "float32")
     )
     assert 1e-3 < tiny.relative_error(found, exact) < 0.2
+
+
+def test_a_sentence_model_runs_in_it_and_keeps_its_own_cache_entries(monkeypatch, tmp_path):
+    monkeypatch.setattr(hardware, "is_faster_in_int8", lambda _: True)
+    X, model = tiny.features_and_labels(30)[0], "sentence-transformers/all-MiniLM-L6-v2"
+    fitted = [
+        CASETransformer(model, dtype=dtype, cache_dir=tmp_path).fit(X)
+        for dtype in ("auto", "float32")
+    ]
+    found, exact = (each.embed(X) for each in fitted)
+    assert 1e-3 < tiny.relative_error(found, exact) < 0.1
+
+    monkeypatch.setattr(int8, "has_kernels", lambda: False)
+    sentence_model.unload()
+    elsewhere = fitted[0].set_params(cache_dir=None).embed(X)
+    sentence_model.unload()
+    assert tiny.relative_error(elsewhere, found) < tiny.relative_error(elsewhere, exact)
+
+
+def test_it_stays_on_the_cpu_beside_a_gpu(monkeypatch):
+    monkeypatch.setattr(hardware, "choose_device", lambda _: torch.device("cuda"))
+    assert backbone.EngineSpec(None, None, dtype="int8").resolve()[0].type == "cpu"
 
 
 def test_the_classifier_refuses_it(llama):

@@ -10,6 +10,7 @@ from autogluon_case.engine import backbone, hardware, workers
 from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.decoder import SharedPrefixDecoder, _Layer
 from autogluon_case.engine.embedder import recent_vectors
+from autogluon_case.engine.readout import Query
 from autogluon_case.engine.sentence_model import SentenceModel
 from tests import tiny
 from tests.test_engine import CPU, READOUT, full_pass, random_job
@@ -40,6 +41,19 @@ def test_batches_and_tiles_run_side_by_side_on_one_thread_each(
     assert tiny.relative_error(found, full_pass(tiny.model(architecture), *job)) < 1e-4
     assert len(seen) > 2
     assert ({threads for _, threads in seen}, torch.get_num_threads()) == ({1}, 4)
+
+
+@pytest.mark.parametrize("n_rows", [8, 48, 230, 700])
+def test_workers_get_equal_work(four_cores, monkeypatch, n_rows):
+    sizes, states = [], SharedPrefixDecoder.states
+    engine = Backbone(tiny.model("llama").model, 3, CPU)
+    monkeypatch.setattr(
+        SharedPrefixDecoder, "states", lambda *a: sizes.append(len(a[2].ids)) or states(*a)
+    )
+    rows = np.random.default_rng(0).integers(3, 300, (n_rows, 30))
+    rows[:, :8] = 5
+    engine.embed([3, 4], [Query(row.tolist(), [(0, 1), (1, 2)]) for row in rows], READOUT)
+    assert -(-len(sizes) // 4) * max(sizes) <= 1.1 * sum(sizes) / 4 + 30
 
 
 def test_a_fit_is_the_same_on_any_number_of_cores(four_cores, transformer):

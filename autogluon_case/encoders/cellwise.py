@@ -44,21 +44,25 @@ class CellwiseEncoder(ModelEncoder):
         return texts
 
     def fit(self, frame: pd.DataFrame, sample: pd.DataFrame, run: Run) -> Blocks:
-        blocks = self.encode(sample, run)
         # The next time these rows come from a cache, or are cheap: they count only once.
-        run.kept.update(dict.fromkeys(zip(*self.texts(sample).values(), strict=True)))
-        return blocks
+        return self._encode(sample, run, keep=True)
 
     def encode(self, frame: pd.DataFrame, run: Run) -> Blocks:
+        return self._encode(frame, run, keep=False)
+
+    def _encode(self, frame: pd.DataFrame, run: Run, keep: bool) -> Blocks:
         if self.depth and len(frame) > _ROWS_BETWEEN_REPORTS:
-            parts = [self.encode(chunk, run) for chunk in chunks(frame, _ROWS_BETWEEN_REPORTS)]
+            parts = [self._encode(rows, run, keep) for rows in chunks(frame, _ROWS_BETWEEN_REPORTS)]
             return {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
         blocks, texts = {}, self.texts(frame)
         for name, column in texts.items():
             numbers: dict[str, int] = {}
             codes = [numbers.setdefault(text, len(numbers)) for text in column]
             blocks[name] = self.embed(list(numbers), run)[codes]
-        run.advance(sum(row not in run.kept for row in zip(*texts.values(), strict=True)))
+        rows = list(zip(*texts.values(), strict=True)) if keep or run.kept else []
+        run.advance(len(frame) - (0 if keep else sum(row in run.kept for row in rows)))
+        if keep:
+            run.kept.update(dict.fromkeys(rows))
         return blocks
 
     def tokenize(self, frame: pd.DataFrame) -> list[list[int]]:

@@ -73,8 +73,9 @@ class Ladder:
         self._on_large_tables = RECIPES["terse"].override(**settings) if may_be_terse else chosen
         self._sentence_model = None
         if is_sentence_model(source) and not (asks_for_states or tuned):
-            self._sentence_model = SentenceModel.at(source)
-            self._layers = self._full = self._sentence_model.count_layers()
+            model = SentenceModel.at(source)
+            self._sentence_model = replace(model, int8=prefers_int8 and model.suits_int8())
+            self._layers = self._full = model.count_layers()
         else:
             self._reader.row_format()  # Refuses too wide a table before any weights load.
             self._layers = text_config(source).num_hidden_layers
@@ -92,14 +93,15 @@ class Ladder:
 
     def rungs(self, rows: Rows) -> list[ModelEncoder]:
         """The first is what runs without a limit. It depends on the table alone."""
+        reader = self._reader
         if self._sentence_model and not self._layers:
-            return [self._at(0)]
+            return [self._at(0, reader)]
         if rows.distinct >= _TERSE_FROM_ROWS:
-            self._reader = replace(self._reader, recipe=self._on_large_tables)
+            reader = replace(reader, recipe=self._on_large_tables)
         if not self._keeps_depth:
-            layered = [self._at(depth) for depth in self._depths(rows)]
+            layered = [self._at(depth, reader) for depth in self._depths(rows, reader)]
         elif depth := self._full if self._depth == "auto" else int(self._depth):
-            layered = [self._at(depth), *self._with_less_text(depth)]
+            layered = [self._at(depth, reader), *self._with_less_text(depth, reader)]
         else:
             layered = []
         return [
@@ -110,21 +112,21 @@ class Ladder:
             ),
         ]
 
-    def _depths(self, rows: Rows) -> list[int]:
-        row = np.mean([len(ids) for ids in self._at(self._full).tokenize(rows.sample)])
+    def _depths(self, rows: Rows, reader: Reader) -> list[int]:
+        row = np.mean([len(ids) for ids in self._at(self._full, reader).tokenize(rows.sample)])
         enough = next(share for count, share in _ENOUGH_DEPTH if rows.distinct >= count)
         shares = [s for s in _RUNGS if s <= enough and s * row * rows.distinct <= _MOST_WORK]
         return list(dict.fromkeys(max(1, round(share * self._full)) for share in shares))
 
-    def _at(self, depth: int) -> ModelEncoder:
+    def _at(self, depth: int, reader: Reader) -> ModelEncoder:
         if self._sentence_model is None:
-            return PrimedEncoder(replace(self._reader, depth=depth), self._context)
+            return PrimedEncoder(replace(reader, depth=depth), self._context)
         model = replace(self._sentence_model, layers=depth if depth < self._layers else None)
         table = (self.columns, self._pooled, self._openings)
         return SentenceEncoder(self._source, *table, MAX_CELL_CHARS, model, depth)
 
-    def _with_less_text(self, depth: int) -> Iterator[ModelEncoder]:
-        recipe = self._reader.recipe
+    def _with_less_text(self, depth: int, reader: Reader) -> Iterator[ModelEncoder]:
+        recipe = reader.recipe
         while not self._sentence_model and (
             recipe.cell_tokens > _FEWEST_CELL_TOKENS
             or recipe.context_tokens > _FEWEST_CONTEXT_TOKENS
@@ -133,7 +135,7 @@ class Ladder:
                 cell_tokens=_halve(recipe.cell_tokens, _FEWEST_CELL_TOKENS),
                 context_tokens=_halve(recipe.context_tokens, _FEWEST_CONTEXT_TOKENS),
             )
-            yield PrimedEncoder(replace(self._reader, recipe=recipe, depth=depth), self._context)
+            yield PrimedEncoder(replace(reader, recipe=recipe, depth=depth), self._context)
 
     def _context(self, reader: Reader) -> tuple[Context, np.ndarray]:
         """Rungs that differ only in depth share one."""

@@ -10,13 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from autogluon_case.engine import fused
+from autogluon_case.engine import fused, within_rows
 from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.linear import Linear, can_pack
 
 TILE = 512
 _QUERY_BLOCK = 3072
-_TILES_IN_LOW_PRECISION = 4
 _SHIFT = 56.0
 _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
@@ -44,20 +43,24 @@ class PrefixAttention:
             self._store = None
         self.length += len(key)
 
-    def __call__(self, query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
-        """Threads may call it at once."""
+    def __call__(
+        self, query: Tensor, key: Tensor, value: Tensor, batch: Batch, last_only: bool = False
+    ) -> Tensor:
+        """For every token, or each row's last. Threads may call it at once."""
+        asking = batch.last if last_only else slice(None)
         if self._origin is not None:
             key = key - self._origin  # Softmax does not notice a shift of all keys.
-            output = self._tile_by_tile(query, key, value, batch) if batch.branch is None else None
-            if output is not None:
-                return output
+            if batch.branch is None:
+                output = self._tile_by_tile(query[asking], key, value, batch, asking)
+                if output is not None:
+                    return output
             if self._store is None:
                 tiles = [_unpack(tile) for tile in self._tiles]
                 self._store = torch.cat(tiles, dim=2)[:, :, : self.length]
-        return fused.attend(query, key, value, self._store, batch, self.window)
+        return fused.attend(query, key, value, self._store, batch, self.window)[asking]
 
     def _tile_by_tile(
-        self, query: Tensor, key: Tensor, value: Tensor, batch: Batch
+        self, query: Tensor, key: Tensor, value: Tensor, batch: Batch, asking: Tensor | slice
     ) -> Tensor | None:
         """x86: two packed matmuls a tile, with no pass over the scores between them.
 
@@ -66,31 +69,32 @@ class PrefixAttention:
         columns of ones beside the values sum the weights. A sum too large for the two functions
         to agree gives None.
         """
-        tokens, heads, group, width = query.shape
-        query = query.transpose(0, 1).contiguous()
-        total = _within_rows(query, key, _beside_ones(value), batch)
-        if len(self._tiles) > _TILES_IN_LOW_PRECISION:
-            total = total.float()
-        for head in range(heads):
-            blocks = (part[head].flatten(0, 1).split(_QUERY_BLOCK) for part in (query, total))
-            for block, sums in zip(*blocks, strict=True):
+        output = torch.empty(query.shape)
+        query, key, value = (part.transpose(0, 1).contiguous() for part in (query, key, value))
+        sums = torch.zeros(*query.shape[:-1], query.shape[-1] + _SUM_COLUMNS)
+        for head in range(len(query)):
+            blocks = (part[head].flatten(0, 1).split(_QUERY_BLOCK) for part in (query, sums))
+            for block, total in zip(*blocks, strict=True):
                 for tile in self._tiles:
                     scores, mix = tile[head]
-                    sums += mix(scores(block, "sigmoid"))
-        total = total.transpose(0, 1)
-        weight = total[..., width, None]
-        if not weight.max() < torch.finfo(query.dtype).eps / 4:
-            return None
-        return torch.div(
-            total[..., :width], weight, out=query.new_empty(tokens, heads, group, width)
+                    total += mix(scores(block, "sigmoid"))
+        largest = within_rows.attend(
+            *(part.float().numpy() for part in (query, key, value)),
+            batch.grid.numpy(),
+            batch.grid_slot[asking].numpy(),
+            sums.numpy(),
+            math.exp(_SHIFT),
+            output.numpy(),
         )
+        is_exact = largest < math.exp(_SHIFT) * torch.finfo(query.dtype).eps / 4
+        return output.to(query.dtype) if is_exact else None
 
 
 def _pack(key: Tensor, value: Tensor) -> list[tuple[Linear, Linear]]:
     """For each head, the maps from queries to scores and from weights to sums."""
     # Zero values pad the tile to a size that the kernels like.
     padding = (0, 0, 0, 0, 0, -len(key) % 32)
-    key, value = F.pad(key, padding), F.pad(_beside_ones(value), padding)
+    key, value = F.pad(key, padding), F.pad(F.pad(value, (0, _SUM_COLUMNS), value=1.0), padding)
     shift = key.new_full((len(key),), -_SHIFT)
     return [(Linear(key[:, h], shift), Linear(value[:, h].T)) for h in range(key.shape[1])]
 
@@ -99,25 +103,3 @@ def _unpack(tile: list[tuple[Linear, Linear]]) -> Tensor:
     keys = torch.stack([scores.weight.to_dense() for scores, _ in tile])
     values = torch.stack([mix.weight.to_dense()[:-_SUM_COLUMNS].T for _, mix in tile])
     return torch.stack([keys, values])
-
-
-def _beside_ones(value: Tensor) -> Tensor:
-    return F.pad(value, (0, _SUM_COLUMNS), value=1.0)
-
-
-def _within_rows(query: Tensor, key: Tensor, value: Tensor, batch: Batch) -> Tensor:
-    """Causal attention in each row, shifted and not normalised. Heads lead in ``query``."""
-    heads, _, group, width = query.shape
-    rows, longest = batch.grid.shape
-    query, key, value = (
-        part.index_select(1, batch.grid.flatten()).view(heads * rows, -1, part.shape[-1])
-        for part in (query, key.transpose(0, 1), value.transpose(0, 1))
-    )
-    causal = batch.kept(_causal, group, query.dtype)
-    sums = torch.bmm(query, key.mT).exp_().mul_(causal).bmm(value)
-    return sums.view(heads, rows * longest, group, -1).index_select(1, batch.grid_slot)
-
-
-def _causal(batch: Batch, group: int, dtype: torch.dtype) -> Tensor:
-    weights = torch.full((batch.longest, batch.longest), math.exp(-_SHIFT), dtype=dtype)
-    return weights.tril_().repeat_interleave(group, dim=0)

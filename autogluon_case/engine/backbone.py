@@ -1,7 +1,8 @@
 """A loaded model: rows of token ids in, vectors out."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,9 @@ import torch
 from cachetools import LRUCache
 
 from autogluon_case.engine import decoder, hardware, verify, workers
-from autogluon_case.engine.batch import Batch, Row, split_into_batches
+from autogluon_case.engine.batch import Batch, Row, count_tokens, split_into_batches
 from autogluon_case.engine.fallback import CachedDecoder
+from autogluon_case.engine.int8 import NARROWEST
 from autogluon_case.engine.loading import is_plain, load_model, text_config
 from autogluon_case.engine.readout import Query, Readout
 from autogluon_case.engine.source import ModelSource
@@ -22,7 +24,6 @@ Job = tuple[Row, Sequence[Query]]
 _PRIMED_BYTES = 1 << 28
 _TOKENS_PER_THREAD = 6144
 _FEWEST_BATCH_TOKENS = 48
-_NARROWEST_FOR_INT8 = 256
 _loaded: LRUCache[tuple[object, ...], "Backbone"] = LRUCache(maxsize=2)
 
 
@@ -37,8 +38,10 @@ class EngineSpec:
     threads: int | None = None
 
     def resolve(self) -> tuple[torch.device, torch.dtype]:
+        """int8 has only CPU kernels, and in floats a stored fit's vectors would move."""
         device = hardware.choose_device(hardware.if_present(self.device))
-        return device, hardware.choose_dtype(self.dtype, device)
+        dtype = hardware.choose_dtype(self.dtype, device)
+        return torch.device("cpu") if dtype == torch.int8 else device, dtype
 
     def backbone(self) -> "Backbone":
         """Loaded once per process."""
@@ -72,8 +75,10 @@ class EngineSpec:
         """The next jobs' prefixes are primed side by side."""
         for number, (prefix, queries) in enumerate(jobs):
             with hardware.limit_threads(self.threads):
-                self.backbone().primed(prefix, (later for later, _ in jobs[number:]))
-            yield self.embed(prefix, queries)
+                backbone = self.backbone()
+                backbone.primed(prefix, (later for later, _ in jobs[number:]))
+                vectors = backbone.embed(prefix, queries, self.readout)
+            yield vectors
 
     def tokens_at_once(self) -> int:
         """Enough to keep the device busy."""
@@ -87,9 +92,9 @@ def layers_to_load(source: ModelSource, depth: int) -> int | None:
 
 
 def suits_int8(source: ModelSource) -> bool:
-    """Its accuracy was measured on Llama's architecture. A narrow model gains no speed."""
+    """Its accuracy was measured on Llama's architecture."""
     config = text_config(source)
-    is_wide_llama = config.model_type == "llama" and config.hidden_size >= _NARROWEST_FOR_INT8
+    is_wide_llama = config.model_type == "llama" and config.hidden_size >= NARROWEST
     return is_wide_llama and layers_to_load(source, 1) is not None
 
 
@@ -119,8 +124,11 @@ class Backbone:
             )
         self.dtype, n_layers = model.dtype, n_layers or config.num_hidden_layers
         self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
-        self._device, self._width, self._is_general = device, config.hidden_size, general
-        with torch.no_grad(), self._side_by_side():
+        self._device, self._width = device, config.hidden_size
+        with (
+            torch.no_grad(),
+            workers.side_by_side(1 if general else workers.count(device, self._width)),
+        ):
             verify.check_causal(model)
             if general:
                 self.decoder = CachedDecoder(model, device)
@@ -140,10 +148,8 @@ class Backbone:
 
     def _count_workers(self) -> int:
         # transformers records hidden states through hooks on the one model.
-        return 1 if self._is_general else workers.count(self._device, self._width)
-
-    def _side_by_side(self) -> AbstractContextManager[workers.Map]:
-        return workers.side_by_side(self._count_workers())
+        is_general = isinstance(self.decoder, CachedDecoder)
+        return 1 if is_general else workers.count(self._device, self._width)
 
     def primed(self, prefix: Row, later: Iterable[Row] = ()) -> Any:
         """The prefix's keys and values. Recent ones are kept while they fit.
@@ -161,7 +167,7 @@ class Backbone:
                         new.append(other)
                 while self._primed and sum(map(len, [*self._primed, *new])) > self._most_primed:
                     del self._primed[next(iter(self._primed))]
-                with self._side_by_side() as spread:
+                with workers.side_by_side(most) as spread:
                     self._primed.update(zip(new, self.decoder.prime(new, spread), strict=True))
             self._primed[key] = self._primed.pop(key)
             return self._primed[key]
@@ -192,13 +198,14 @@ class Backbone:
                 values = read(primed, batch, indices).cpu().numpy()
                 found.update(zip(indices, values, strict=True))
 
+            n_workers = self._count_workers()
             while left := [index for index in range(len(rows)) if index not in found]:
                 waiting = [rows[index] for index in left]
-                budget = self._budget(waiting)
+                budget = self._budget(waiting, share, n_workers)
                 parts = [[left[i] for i in p] for p in split_into_batches(waiting, budget, share)]
                 try:
-                    with self._side_by_side() as spread:
-                        spread(compute, parts)
+                    with workers.side_by_side(n_workers) as spread:
+                        spread(compute, parts[::-1])  # The longest rows first.
                 except RuntimeError as error:
                     self._shrink_batches(error, budget)
         values = np.stack([found[index] for index in range(len(rows))])
@@ -209,9 +216,12 @@ class Backbone:
             )
         return values
 
-    def _budget(self, rows: Sequence[Row]) -> int:
-        """Tokens in a batch: a few rows are spread over all the cores."""
-        each = sum(map(len, rows)) // self._count_workers() + max(map(len, rows))
+    def _budget(self, rows: Sequence[Row], share: bool, n_workers: int) -> int:
+        """Tokens in a batch, so that every worker gets as many batches, of about one size."""
+        tokens, spare = count_tokens(rows, share), max(map(len, rows))
+        room = max(self.batch_tokens / 2, self.batch_tokens - spare)
+        rounds = math.ceil(tokens / room / n_workers)
+        each = tokens // (n_workers * rounds) + spare
         return min(self.batch_tokens, max(_FEWEST_BATCH_TOKENS, each))
 
     def _shrink_batches(self, error: RuntimeError, budget: int) -> None:

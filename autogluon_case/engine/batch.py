@@ -1,6 +1,7 @@
 """Rows laid end to end, without padding."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
 import torch
@@ -77,6 +78,12 @@ def split_into_batches(rows: Sequence[Row], budget: int, share: bool) -> Iterato
         batch.append(index)
     if batch:
         yield batch
+
+
+def count_tokens(rows: Sequence[Row], share: bool) -> int:
+    """As one batch would hold them."""
+    pairs = pairwise(sorted(rows, key=batching_order)) if share else ()
+    return sum(map(len, rows)) - sum(starmap(_common_start, pairs))
 
 
 def _common_start(one: Row, other: Row) -> int:

@@ -5,22 +5,20 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from autogluon_case.engine.attention import TILE, PrefixAttention
 from autogluon_case.engine.batch import Batch, Row
 from autogluon_case.engine.hardware import spread_layers
-from autogluon_case.engine.int8 import in_int8
-from autogluon_case.engine.linear import Gate, Linear
+from autogluon_case.engine.int8 import calibration_ids, in_int8
+from autogluon_case.engine.linear import FeedForward, Linear, Normalised, normalise
 from autogluon_case.engine.workers import Map, in_turn
 
 _ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "gemma3_text"}
 _ACTIVATIONS = {"silu": "swish", "gelu_pytorch_tanh": "gelu"}
 # Other kinds change their frequencies with the length of the sequence.
 _STATIC_ROPE = {"default", "linear", "llama3", "yarn"}
-_CALIBRATION_TOKENS = 192
 
 Prefix = list[PrefixAttention]
 
@@ -43,13 +41,6 @@ def _activation_name(config: Any) -> str:
 
 def _norm_weight(module: Any, config: Any) -> Tensor:
     return module.weight.detach().float() + (config.model_type == "gemma3_text")
-
-
-def _normalise(x: Tensor, eps: float, weight: Tensor | None = None) -> Tensor:
-    x = x.float()
-    scale = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    x = x * scale.square_().div_(x.shape[-1]).add_(eps).rsqrt_()
-    return x if weight is None else x.mul_(weight)
 
 
 def _pair_up(values: Tensor, head_width: int) -> Tensor:
@@ -89,11 +80,12 @@ class _Layer:
 
         has_bias = attention.q_proj.bias is not None
         gate, up = (linear(m.weight, m.bias, before_mlp) for m in (mlp.gate_proj, mlp.up_proj))
+        qkv = linear(stack("weight"), stack("bias") if has_bias else None, before_attention)
+        down = linear(mlp.down_proj.weight, mlp.down_proj.bias)
         self.parts: dict[str, Any] = {
-            "qkv": linear(stack("weight"), stack("bias") if has_bias else None, before_attention),
+            "qkv": Normalised(qkv, self.eps),
             "out": linear(attention.o_proj.weight, attention.o_proj.bias),
-            "gate": Gate(gate, up, _ACTIVATIONS[_activation_name(config)]),
-            "down": linear(mlp.down_proj.weight, mlp.down_proj.bias),
+            "mlp": FeedForward(gate, up, down, _ACTIVATIONS[_activation_name(config)], self.eps),
         }
         self.head_norms = None
         if hasattr(attention, "q_norm"):
@@ -102,11 +94,10 @@ class _Layer:
             self.head_norms = torch.stack(list(weights))
 
     def project(self, x: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        qkv = self.parts["qkv"](_normalise(x, self.eps).to(self.dtype))
-        qkv = qkv.view(len(x), -1, self.head_width)
+        qkv = self.parts["qkv"](x).view(len(x), -1, self.head_width)
         qk, value = qkv[:, : -self.key_heads].float(), qkv[:, -self.key_heads :]
         if self.head_norms is not None:
-            qk = _normalise(qk, self.eps, self.head_norms)
+            qk = normalise(qk, self.eps, self.head_norms)
         torch.view_as_complex(qk.unflatten(-1, (-1, 2))).mul_(rotation)
         query, key = qk.to(self.dtype).split([self.heads, self.key_heads], dim=1)
         return query.unflatten(1, (self.key_heads, -1)), key, value
@@ -114,8 +105,7 @@ class _Layer:
     def finish(self, x: Tensor, attended: Tensor) -> Tensor:
         update = self.parts["out"](attended.reshape(len(x), -1))
         x = x + self._normalised(update, self.after_attention)
-        update = self.parts["down"](self.parts["gate"](_normalise(x, self.eps).to(self.dtype)))
-        return x.add_(self._normalised(update, self.after_mlp))
+        return x.add_(self._normalised(self.parts["mlp"](x), self.after_mlp))
 
     def in_bfloat16(self) -> "_Layer":
         twin = copy.copy(self)
@@ -124,7 +114,7 @@ class _Layer:
         return twin
 
     def _normalised(self, update: Tensor, weight: Tensor | None) -> Tensor:
-        return update if weight is None else _normalise(update, self.eps, weight)
+        return update if weight is None else normalise(update, self.eps, weight)
 
 
 class SharedPrefixDecoder:
@@ -146,15 +136,12 @@ class SharedPrefixDecoder:
             model.layers[index] = torch.nn.Identity()  # Frees the unpacked weights.
 
     def to_int8(self) -> None:
-        """Random tokens show which channels are large as well as text does, in any language."""
         self._first_token_layers = [layer.in_bfloat16() for layer in self.layers]
         for layer in self.layers:
             layer.parts = {
                 name: partial(_convert, layer, name, part) for name, part in layer.parts.items()
             }
-        # The common ones: most vocabularies are in order of frequency.
-        known = max(len(self.embed_tokens.weight) // 4, 1)
-        ids = np.random.RandomState(0).randint(known, size=_CALIBRATION_TOKENS).tolist()
+        ids = calibration_ids(len(self.embed_tokens.weight))
         self.states(self.prime([[]])[0], Batch([ids]), [len(self.layers)])
 
     def prime(self, prefixes: Sequence[Row], spread: Map = in_turn) -> list[Prefix]:
@@ -165,6 +152,7 @@ class SharedPrefixDecoder:
             for ids, prefix in zip(prefixes, primed, strict=True)
             for number, start in enumerate(range(0, len(ids), TILE))
         ]
+        tiles.sort(key=lambda tile: -tile[0])  # The dearest first, so that workers end together.
         depth = len(self.layers)
         for step in range(depth + max((number for number, _ in tiles), default=0)):
             spread(next, [steps for number, steps in tiles if 0 <= step - number < depth])
@@ -207,13 +195,12 @@ class SharedPrefixDecoder:
         for depth, layer in enumerate(self.layers[: max(layers)], start=1):
             x = x.to(layer.device)
             projected = layer.project(x, rotations[layer.rope_kind, layer.device])
-            attended = prefix[depth - 1](*projected, batch)
-            if last_only and depth == max(layers):
-                x, attended = x[batch.last], attended[batch.last]
-            x = layer.finish(x, attended)
+            is_cut = last_only and depth == max(layers)
+            attended = prefix[depth - 1](*projected, batch, is_cut)
+            x = layer.finish(x[batch.last] if is_cut else x, attended)
             if depth in layers:
                 is_final = depth == self.n_layers
-                states[depth] = _normalise(x, layer.eps, self.final_norm) if is_final else x
+                states[depth] = normalise(x, layer.eps, self.final_norm) if is_final else x
         return states
 
     def _start(self, batch: Batch, position: int) -> tuple[Tensor, dict[Any, Tensor]]:
@@ -231,7 +218,7 @@ class SharedPrefixDecoder:
         return x, rotations
 
 
-def _convert(layer: _Layer, name: str, part: Linear | Gate, x: Tensor) -> Tensor:
+def _convert(layer: _Layer, name: str, part: Any, x: Tensor) -> Tensor:
     """Stands in for ``part`` for one call, whose input calibrates its int8 form."""
     layer.parts[name] = in_int8(part, x[1:])
     return part(x)

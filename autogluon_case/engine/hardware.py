@@ -64,8 +64,10 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
 
 
 def is_faster_in_int8(device: torch.device) -> bool:
-    """It is measured only against float32, so bfloat16 instructions keep their place."""
-    return device.type == "cpu" and choose_dtype("auto", device) == torch.float32 and has_kernels()
+    """Attention stays in float32, which may cost more than int8 saves beside AMX's bfloat16."""
+    if device.type != "cpu" or not has_kernels():
+        return False
+    return choose_dtype("auto", device) == torch.float32 or not torch.cpu._is_amx_tile_supported()
 
 
 def _has_bfloat16_instructions() -> bool:
@@ -124,7 +126,7 @@ def spread_layers(layer_bytes: list[int], free_bytes: list[int], reserved: int) 
 def batch_tokens(device: torch.device, width: int) -> int:
     """Tokens per batch: what stays in a CPU's cache, or what a GPU's free memory allows."""
     if device.type != "cuda":
-        return 1024
+        return 2048
     free, _ = torch.cuda.mem_get_info(device)
     bytes_per_token = 160 * width  # Activations, and attention's padded copies of them.
     return max(256, min(16_384, free // 2 // bytes_per_token))

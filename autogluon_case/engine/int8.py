@@ -8,16 +8,25 @@ of channels. The weights undo both.
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
 from scipy.linalg import hadamard
 from torch import Tensor
 
-from autogluon_case.engine.linear import ACTIVATIONS, TYPICAL_ROWS, Gate, Linear, can_pack
+from autogluon_case.engine.linear import (
+    TYPICAL_ROWS,
+    FeedForward,
+    Linear,
+    Normalised,
+    can_pack,
+    normalise,
+)
+from autogluon_case.engine.rounding import BLOCK, LARGEST, ZERO, round_gated, round_rows
 
-_BLOCK = 32
-_LARGEST = 127
-_ZERO = 128  # Inputs are unsigned: for signed ones, oneDNN takes a kernel that is far too slow.
+NARROWEST = 256  # A narrower model gains no speed.
+_CALIBRATION_TOKENS = 192
 
 
 @cache
@@ -25,12 +34,13 @@ def has_kernels() -> bool:
     """And they are exact on the worst input that we give them."""
     if not can_pack(torch.device("cpu"), torch.float32):
         return False
-    weight = torch.full((_BLOCK, _BLOCK), _ZERO // 2, dtype=torch.int8)
+    weight = torch.full((BLOCK, BLOCK), ZERO // 2, dtype=torch.int8)
+    steps = torch.full((2, BLOCK), ZERO + LARGEST, dtype=torch.uint8)
     try:
-        product = Packed(weight, torch.ones(_BLOCK))(_unsigned(torch.full((2, _BLOCK), _LARGEST)))
+        product = Packed(weight, torch.ones(BLOCK))(steps)
     except (AttributeError, RuntimeError):  # This build of torch lacks the operators.
         return False
-    return bool((product == _BLOCK * _LARGEST * _ZERO // 2).all())
+    return bool((product == BLOCK * LARGEST * ZERO // 2).all())
 
 
 class Packed:
@@ -41,65 +51,107 @@ class Packed:
     def __call__(self, steps: Tensor) -> Tensor:
         weights, output = (self._weight, self._scale, self._zeros, None), (1.0, 0, torch.float32)
         return torch.ops.onednn.qlinear_pointwise(
-            steps, 1.0, _ZERO, *weights, *output, "none", [], ""
+            steps, 1.0, ZERO, *weights, *output, "none", [], ""
         )
 
 
-def _unsigned(steps: Tensor) -> Tensor:
-    return steps.to(torch.int8).view(torch.uint8).bitwise_xor_(_ZERO)
+class _Map:
+    """Several maps of one input, side by side. With ``eps``, they normalise it first."""
+
+    def __init__(self, maps: list[Linear], sample: Tensor, eps: float | None = None) -> None:
+        weight = torch.cat([each.weight.to_dense() for each in maps])
+        inputs = _root_mean_square(sample if eps is None else normalise(sample, eps))
+        smoothing = (_root_mean_square(weight) / inputs).sqrt()
+        self.block, self._eps = math.gcd(len(inputs), BLOCK), eps
+        mixing = torch.tensor(hadamard(self.block) / self.block**0.5).to(sample)
+        self.smoothing = (smoothing / self.block**0.5).numpy()
+        blocks = (weight / smoothing).view(len(weight), -1, self.block)
+        self.product = _rounded((blocks @ mixing).flatten(1))
+        biases = [each.bias for each in maps if each.bias is not None]
+        self.bias = torch.cat(biases) if biases else None
+
+    def round(self, x: Tensor) -> tuple[Tensor, np.ndarray]:
+        """The steps, and each token's scale."""
+        steps, sizes = torch.empty(x.shape, dtype=torch.uint8), np.empty((2, len(x)), np.float32)
+        round_rows(x.contiguous().numpy(), self.smoothing, self.block, steps.numpy(), *sizes)
+        scale, square = sizes
+        return steps, scale if self._eps is None else scale / np.sqrt(square + self._eps)
+
+    def apply(self, steps: Tensor, scale: np.ndarray) -> Tensor:
+        y, scales = self.product(steps), torch.from_numpy(scale)[:, None]
+        return y.mul_(scales) if self.bias is None else torch.addcmul(self.bias, y, scales, out=y)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.apply(*self.round(x))
 
 
-class _Maps:
-    """Maps of one input, which is rounded once. Without kernels, floats hold the integers."""
+class _FeedForward:
+    def __init__(self, part: FeedForward, sample: Tensor) -> None:
+        self._both = _Map([part.gate, part.up], sample, part.eps)
+        self._down = _Map([part.down], part.hidden(sample))
+        self._is_gelu = part.activation == "gelu"
+        width, bias = len(self._down.smoothing), self._both.bias
+        self._bias = np.zeros(2 * width, np.float32) if bias is None else bias.numpy()
 
-    def __init__(self, maps: list[Linear], sample: Tensor) -> None:
-        weights = [each.weight.to_dense() for each in maps]
-        inputs, columns = _root_mean_square(sample), _root_mean_square(torch.cat(weights))
-        block = math.gcd(len(inputs), _BLOCK)
-        smoothing = (columns / inputs).sqrt().view(-1, block, 1)
-        mixing = torch.tensor(hadamard(block) / block**0.5).to(sample)
-        self._mixing = mixing * smoothing
-        self._is_packed = sample.device.type == "cpu" and has_kernels()
-        self._maps = [self._rounded(_mixed(weight, mixing / smoothing)) for weight in weights]
-        self._biases = [each.bias for each in maps]
-
-    def __call__(self, x: Tensor) -> list[Tensor]:
-        x = _mixed(x, self._mixing)
-        scale = _largest(x).div_(_LARGEST)
-        steps = x.mul_(1 / scale).round_()
-        steps = _unsigned(steps) if self._is_packed else steps
-        outputs = [each(steps).mul_(scale) for each in self._maps]
-        return [y if b is None else y.add_(b) for y, b in zip(outputs, self._biases, strict=True)]
-
-    def _rounded(self, weight: Tensor) -> Packed | Linear:
-        # AVX2 adds two neighbouring products in 16 bits, so their weights share one range.
-        pairs = weight[:, :-1:2] + weight[:, 1::2]
-        scale = torch.maximum(_largest(weight), _largest(pairs)) / _LARGEST
-        steps = (weight / scale).round_()
-        if self._is_packed:
-            return Packed(steps.to(torch.int8), scale[:, 0])
-        return Linear(steps * scale)
+    def __call__(self, x: Tensor) -> Tensor:
+        down, (steps, scale) = self._down, self._both.round(x)
+        products = self._both.product(steps).numpy()
+        steps = torch.empty(len(x), len(down.smoothing), dtype=torch.uint8)
+        round_gated(
+            products, scale, self._bias, self._is_gelu, down.smoothing, down.block, steps.numpy()
+        )
+        return down.apply(steps, scale)
 
 
-def in_int8(part: Linear | Gate, sample: Tensor) -> Callable[[Tensor], Tensor]:
+def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Callable[[Tensor], Tensor]:
     """``sample`` is some of the part's input."""
-    if isinstance(part, Linear):
-        maps = _Maps([part], sample)
-        return lambda x: maps(x)[0]
-    both, activation = _Maps([part.gate, part.up], sample), ACTIVATIONS[part.activation]
-
-    def gated(x: Tensor) -> Tensor:
-        gate, up = both(x)
-        return up.mul_(activation(gate))
-
-    return gated
+    if isinstance(part, FeedForward):
+        return _FeedForward(part, sample)
+    if isinstance(part, Normalised):
+        return _Map([part.linear], sample, part.eps)
+    return _Map([part], sample)
 
 
-def _mixed(rows: Tensor, blocks: Tensor) -> Tensor:
-    """Times the block-diagonal matrix."""
-    mixed = rows.new_empty(len(rows), *blocks.shape[:2])
-    torch.bmm(rows.view_as(mixed).transpose(0, 1), blocks, out=mixed.transpose(0, 1))
-    return mixed.flatten(1)
+class _Module(torch.nn.Module):
+    """Stands in for a ``Linear`` of transformers. Its first input calibrates it."""
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        self._map: Callable[[Tensor], Tensor] = Linear(linear.weight, linear.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        y = self._map(rows)
+        if isinstance(self._map, Linear):
+            self._map = _Map([self._map], rows)
+        return y.view(*x.shape[:-1], -1)
+
+
+def convert_layers(model: Any, layers: torch.nn.Module, most_tokens: int) -> None:
+    """Turns the linear maps in ``layers``, a part of transformers' ``model``, to int8."""
+    for name, module in list(layers.named_modules()):
+        if isinstance(module, torch.nn.Linear):
+            layers.set_submodule(name, _Module(module))
+    with torch.no_grad():
+        model(torch.tensor([calibration_ids(model.config.vocab_size)[:most_tokens]]))
+
+
+def calibration_ids(vocabulary: int) -> list[int]:
+    """Random tokens show which channels are large as well as text does, in any language."""
+    common = max(vocabulary // 4, 1)  # Most vocabularies are in order of frequency.
+    return np.random.RandomState(0).randint(common, size=_CALIBRATION_TOKENS).tolist()
+
+
+def _rounded(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """The map of steps. Without kernels, floats hold the integers."""
+    # AVX2 adds two neighbouring products in 16 bits, so their weights share one range.
+    pairs = weight[:, :-1:2] + weight[:, 1::2]
+    scale = torch.maximum(_largest(weight), _largest(pairs)) / LARGEST
+    whole = (weight / scale).round_()
+    if has_kernels():
+        return Packed(whole.to(torch.int8), scale[:, 0])
+    linear = Linear(whole * scale)
+    return lambda steps: linear(steps.float().sub_(ZERO))
 
 
 def _root_mean_square(rows: Tensor) -> Tensor:
@@ -109,5 +161,4 @@ def _root_mean_square(rows: Tensor) -> Tensor:
 
 
 def _largest(rows: Tensor) -> Tensor:
-    highest, lowest = rows.amax(1, keepdim=True), rows.amin(1, keepdim=True)
-    return torch.maximum(highest, lowest.neg_()).clamp_(min=1e-30)
+    return rows.abs().amax(1, keepdim=True).clamp_(min=1e-30)

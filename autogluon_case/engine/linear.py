@@ -49,15 +49,43 @@ class Linear:
         )
 
 
-class Gate(NamedTuple):
-    """The first half of a gated feed-forward block."""
+def normalise(x: Tensor, eps: float, weight: Tensor | None = None) -> Tensor:
+    x = x.float()
+    scale = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    x = x * scale.square_().div_(x.shape[-1]).add_(eps).rsqrt_()
+    return x if weight is None else x.mul_(weight)
+
+
+class Normalised(NamedTuple):
+    """A map of its input scaled to a root mean square of one."""
+
+    linear: Linear
+    eps: float
+
+    def to(self, dtype: torch.dtype) -> "Normalised":
+        return self._replace(linear=self.linear.to(dtype))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.linear(normalise(x, self.eps).to(self.linear.weight.dtype))
+
+
+class FeedForward(NamedTuple):
+    """A gated block, which normalises its input too."""
 
     gate: Linear
     up: Linear
+    down: Linear
     activation: str
+    eps: float
 
-    def to(self, dtype: torch.dtype) -> "Gate":
-        return Gate(self.gate.to(dtype), self.up.to(dtype), self.activation)
+    def to(self, dtype: torch.dtype) -> "FeedForward":
+        return self._replace(
+            gate=self.gate.to(dtype), up=self.up.to(dtype), down=self.down.to(dtype)
+        )
+
+    def hidden(self, x: Tensor) -> Tensor:
+        x = normalise(x, self.eps).to(self.up.weight.dtype)
+        return self.gate(x, self.activation).mul_(self.up(x))
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.gate(x, self.activation).mul_(self.up(x))
+        return self.down(self.hidden(x))

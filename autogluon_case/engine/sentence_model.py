@@ -1,6 +1,7 @@
 """A frozen sentence-transformers model, with a bounded cache that bagging folds share."""
 
 import hashlib
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from cachetools import LRUCache
 from tqdm.auto import tqdm
 
-from autogluon_case.engine import hardware, workers
+from autogluon_case.engine import hardware, int8, workers
 from autogluon_case.engine.disk_cache import DiskCache
 from autogluon_case.engine.loading import reading, shortened, text_config
 from autogluon_case.engine.source import ModelSource
@@ -20,7 +21,7 @@ from autogluon_case.locking import LOCK
 
 DEFAULT_SENTENCE_MODEL = "intfloat/e5-small-v2"
 MAX_SENTENCE_TOKENS = 160
-_BATCHES_AT_ONCE = 2
+_CHARS_A_TOKEN = 4
 # The e5 cards ask for this prefix on features, but their files do not record it.
 _E5 = re.compile(r"e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
@@ -29,6 +30,7 @@ Folder = str | os.PathLike[str] | None
 _vectors: LRUCache[tuple[object, ...], np.ndarray] = LRUCache(
     1 << 29, getsizeof=lambda vector: vector.nbytes + 500
 )
+_tokenizers: LRUCache[ModelSource, tuple[Any, float]] = LRUCache(2)
 
 
 def is_sentence_model(source: ModelSource) -> bool:
@@ -39,12 +41,13 @@ def is_sentence_model(source: ModelSource) -> bool:
 class SentenceModel:
     """``prompt=None`` leaves the choice to the model's own files, as is pooling.
 
-    With ``layers``, only the first so many are loaded.
+    With ``layers``, only the first so many are loaded. With ``int8``, they run on the CPU.
     """
 
     source: ModelSource
     prompt: str | None
     layers: int | None = None
+    int8: bool = False
 
     @classmethod
     def pin(
@@ -64,18 +67,30 @@ class SentenceModel:
         )
         return text_config(self.source).num_hidden_layers if is_transformer else 0
 
+    def suits_int8(self) -> bool:
+        """Its accuracy was measured on BERT's architecture."""
+        config = text_config(self.source) if self.count_layers() else None
+        return bool(config and config.model_type == "bert" and config.hidden_size >= int8.NARROWEST)
+
     @property
     def max_tokens(self) -> float:
-        with LOCK:
-            return _load(self.source, self.layers, "cpu").max_seq_length
+        return self._reading()[1]
 
     def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         with LOCK:
-            tokenizer = _load(self.source, self.layers, "cpu").tokenizer
+            tokenizer, most = self._reading()
             if hasattr(tokenizer, "encode_batch"):
                 return [e.ids for e in tokenizer.encode_batch(sentences, add_special_tokens=False)]
-            options = {"truncation": True, "max_length": self.max_tokens}
+            options = {"truncation": True, "max_length": most}
             return tokenizer(list(sentences), **options)["input_ids"] if sentences else []
+
+    def _reading(self) -> tuple[Any, float]:
+        """The tokenizer and the most tokens read, which every depth of a model has in common."""
+        with LOCK:
+            if self.source not in _tokenizers:
+                model = _load(self.source, self.layers, "cpu", self.int8)
+                _tokenizers[self.source] = model.tokenizer, model.max_seq_length
+            return _tokenizers[self.source]
 
     def uncached(self, sentences: Sequence[str]) -> list[str]:
         return [sentence for sentence in sentences if (self, sentence) not in _vectors]
@@ -107,21 +122,20 @@ class SentenceModel:
 
     def compute(self, sentences: Sequence[str], device: str, verbose: bool = False) -> np.ndarray:
         """Past the caches."""
-        chosen = hardware.choose_device(hardware.if_present(device))
-        order = np.argsort([len(sentence) for sentence in sentences])
+        chosen = hardware.choose_device("cpu" if self.int8 else hardware.if_present(device))
+        order = np.argsort(lengths := np.array([len(sentence) for sentence in sentences]))
         with LOCK, hardware.limit_threads(None):
-            model = _load(self.source, self.layers, str(chosen))
-            batch = 64 if chosen.type == "cuda" else 16  # Less padding.
-            count = workers.count(chosen, next(model.parameters()).shape[-1])
-            size = min(_BATCHES_AT_ONCE * batch, -(-len(order) // (2 * count)))
+            model = _load(self.source, self.layers, str(chosen), self.int8)
+            width = next(model.parameters()).shape[-1]
+            count, budget = workers.count(chosen, width), hardware.batch_tokens(chosen, width)
             # The first goes alone: it changes the tokenizer's settings, which threads cannot do.
-            first, *pieces = np.split(order, range(1, len(order), size))
+            first, pieces = order[:1], _batches(order[1:], lengths[order[1:]], budget, count)
             bar = tqdm(total=len(order), disable=not verbose or len(order) <= 1000)
 
             def encode(numbers: np.ndarray) -> np.ndarray:
                 texts = [sentences[number] for number in numbers]
                 vectors = model.encode(
-                    texts, prompt=self.prompt, batch_size=batch, show_progress_bar=False
+                    texts, prompt=self.prompt, batch_size=len(texts), show_progress_bar=False
                 )
                 bar.update(len(texts))
                 return vectors
@@ -131,9 +145,17 @@ class SentenceModel:
         return np.concatenate(vectors)[np.argsort(order)]
 
     def _keys(self, sentences: Sequence[str]) -> list[bytes]:
-        settings = (self.source.revision, self.prompt, self.layers)
+        settings = (self.source.revision, self.prompt, self.layers, *["int8"] * self.int8)
         keys = (repr((*settings, sentence)).encode() for sentence in sentences)
         return [hashlib.blake2b(key, digest_size=20).digest() for key in keys]
+
+
+def _batches(numbers: np.ndarray, chars: np.ndarray, budget: int, count: int) -> list[np.ndarray]:
+    """Of about ``budget`` tokens at most, and as many for each of ``count`` workers."""
+    tokens = np.minimum(chars / _CHARS_A_TOKEN + 4, MAX_SENTENCE_TOKENS)
+    edges = np.linspace(0, tokens.sum(), count * math.ceil(tokens.sum() / budget / count) + 1)
+    parts = np.split(numbers, np.searchsorted(tokens.cumsum(), edges[1:-1]))
+    return [part for part in parts if len(part)]
 
 
 def unload() -> None:
@@ -143,10 +165,11 @@ def unload() -> None:
 
 def unload_weights() -> None:
     _load.cache_clear()
+    _tokenizers.clear()
 
 
 @lru_cache(maxsize=2)
-def _load(source: ModelSource, layers: int | None, device: str) -> Any:
+def _load(source: ModelSource, layers: int | None, device: str, in_int8: bool) -> Any:
     from sentence_transformers import SentenceTransformer
 
     with reading(source) as folder:
@@ -164,4 +187,8 @@ def _load(source: ModelSource, layers: int | None, device: str) -> Any:
     model.tokenizer.split_special_tokens = True
     if model.tokenizer.pad_token is None:  # Decoder models have none.
         model.tokenizer.pad_token = model.tokenizer.eos_token
+    if in_int8:
+        bert = model[0].auto_model
+        with workers.side_by_side(hardware.count_threads()):
+            int8.convert_layers(bert, bert.encoder, model.max_seq_length)
     return model

@@ -23,7 +23,8 @@ def count(device: torch.device, width: int) -> int:
 
 
 def in_turn(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    return [work(item) for item in items]
+    with torch.inference_mode():
+        return [work(item) for item in items]
 
 
 @contextmanager
@@ -34,8 +35,9 @@ def side_by_side(workers: int) -> Iterator[Map]:
         return
 
     def spread(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        items, task = list(items), torch.inference_mode()(work)
-        return list(pool.map(task, items)) if len(items) > 1 else in_turn(task, items)
+        if len(items := list(items)) < 2:
+            return in_turn(work, items)
+        return list(pool.map(torch.inference_mode()(work), items))
 
     before = torch.get_num_threads()
     torch.set_num_threads(1)

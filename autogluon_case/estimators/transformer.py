@@ -190,10 +190,10 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         check_count("n_components", self.n_components, 1)
         if self.ray_workers not in (None, "auto"):
             check_count("ray_workers", self.ray_workers, 1)
-        int8 = False  # Ray's workers have hardware of their own.
-        if self.ray_workers is None:
+        int8 = str(self.dtype).removeprefix("torch.") == "int8"
+        if self.ray_workers is None:  # Ray's workers have hardware of their own.
             hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
-            int8 = self.dtype == "auto" and hardware.is_faster_in_int8(device)
+            int8 = int8 or (self.dtype == "auto" and hardware.is_faster_in_int8(device))
 
         def ladder(source: ModelSource) -> Ladder:
             settings = {name: getattr(self, name) for name in _RECIPE_SETTINGS}

@@ -1,10 +1,11 @@
 """Blocks and labels in, predictions out. docs/probe.md states the method."""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
-from autogluon_case.encoders.base import Blocks
+from autogluon_case.encoders.base import Block, Blocks
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.primal import PrimalRidge
 from autogluon_case.heads.ridge import MOST_DUAL_ROWS, BlockRidge, mean_of, with_intercept
@@ -17,6 +18,15 @@ _FOLDS = 5
 _ENOUGH_ROWS = 3000  # To calibrate on,
 _ENOUGH_OF_A_STRATUM = 200  # if the rarest stratum has so many among them.
 MOST_CALIBRATED_CELLS = 1 << 21  # Rows times classes.
+
+
+class _Solved(NamedTuple):
+    """The training rows' scores, and the targets and their precision that those fit."""
+
+    ridge: BlockRidge | PrimalRidge
+    scores: np.ndarray
+    targets: np.ndarray
+    precision: np.ndarray
 
 
 class BlockHead:
@@ -35,27 +45,10 @@ class BlockHead:
         matrices = [term.matrix(blocks) for term in terms]
         priors = np.array([term.prior for term in terms])
         shares = output.signal * priors / priors.sum()
-        ridge: BlockRidge | PrimalRidge
-        if len(y) > MOST_DUAL_ROWS:
-            few = np.sort(np.random.default_rng(self.seed).permutation(len(y))[:MOST_DUAL_ROWS])
-            sample = BlockRidge([m[few] for m in matrices], shares, output.noise, self.seed)
-            self._choose_shares(sample, y[few], weight[few], _part_of(deadline, 0.3))
-            self.shares, ridge = sample.shares, PrimalRidge(matrices, sample)
-            del sample
-            solution, targets, precision = self._solve_for_coefficients(ridge, y, weight, deadline)
-            for term, values in zip(terms, ridge.coefficients(solution), strict=True):
-                term.keep_coefficients(values)
-        else:
-            ridge = BlockRidge(matrices, shares, output.noise, self.seed)
-            targets, precision = self._choose_shares(ridge, y, weight, _part_of(deadline, 0.5))
-            self.shares, solution = (
-                ridge.shares,
-                ridge.solve(targets, precision, _part_of(deadline, 0.5)),
-            )
-            for term, matrix, variance in zip(terms, matrices, ridge.variances, strict=True):
-                term.keep(matrix, float(variance) * solution)
         self.terms = terms
-        self.intercept = mean_of(targets - ridge.scores(solution), precision)
+        solve = self._solve_for_coefficients if len(y) > MOST_DUAL_ROWS else self._solve_for_duals
+        ridge, scores, targets, precision = solve(matrices, shares, y, weight, deadline)
+        self.intercept = mean_of(targets - scores, precision)
         if output.needs_calibration:
             rows, scores = self._unseen_scores(ridge, targets, precision, y, deadline)
             output.calibrate(scores, y[rows], weight[rows])
@@ -85,20 +78,48 @@ class BlockHead:
                 few = targets
         return targets, precision
 
+    def _solve_for_duals(
+        self,
+        matrices: list[Block],
+        shares: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        deadline: float,
+    ) -> _Solved:
+        ridge = BlockRidge(matrices, shares, self.output.noise, self.seed)
+        targets, precision = self._choose_shares(ridge, y, weight, _part_of(deadline, 0.5))
+        self.shares, duals = ridge.shares, ridge.solve(targets, precision, _part_of(deadline, 0.5))
+        for term, matrix, variance in zip(self.terms, matrices, ridge.variances, strict=True):
+            term.keep(matrix, float(variance) * duals)
+        return _Solved(ridge, ridge.scores(duals), targets, precision)
+
     def _solve_for_coefficients(
-        self, ridge: PrimalRidge, y: np.ndarray, weight: np.ndarray, deadline: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns the solution, and the targets and their precision that it fits."""
+        self,
+        matrices: list[Block],
+        shares: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        deadline: float,
+    ) -> _Solved:
+        """The shares are chosen on as many rows as the duals can take."""
         output, solution, fitted = self.output, None, None
+        few = np.sort(np.random.default_rng(self.seed).permutation(len(y))[:MOST_DUAL_ROWS])
+        sample = BlockRidge([matrix[few] for matrix in matrices], shares, output.noise, self.seed)
+        self._choose_shares(sample, y[few], weight[few], _part_of(deadline, 0.3))
+        self.shares, ridge = sample.shares, PrimalRidge(matrices, sample)
+        del sample
         targets, precision = output.targets(y, weight), weight
         deadline = _part_of(deadline, 0.6 if output.needs_calibration else 1)
         for left in range(_NEWTON_STEPS if output.revises else 1, 0, -1):
             if output.revises:
                 targets, precision = output.revised(y, weight, fitted)
             solution = ridge.solve(targets, precision, _part_of(deadline, 1 / left), solution)
-            fitted = with_intercept(ridge.scores(solution), targets, precision)
+            scores = ridge.scores(solution)
+            fitted = with_intercept(scores, targets, precision)
         assert solution is not None
-        return solution, targets, precision
+        for term, values in zip(self.terms, ridge.coefficients(solution), strict=True):
+            term.keep_coefficients(values)
+        return _Solved(ridge, scores, targets, precision)
 
     def _unseen_scores(
         self,

@@ -29,9 +29,15 @@ _VALIDATION_OPTIONS = (
 _VALIDATION_SWITCHES = ("auto_stack", "use_bag_holdout", "dynamic_stacking", "learning_curves")
 
 
+def _levels(hyperparameters: dict[Any, Any]) -> dict[Any, dict[Any, Any]]:
+    """The models of each stack level, whether or not the user wrote them by level."""
+    levels = {k: v for k, v in hyperparameters.items() if k == "default" or isinstance(k, int)}
+    return levels or {"default": hyperparameters}
+
+
 def _first_level(hyperparameters: dict[Any, Any]) -> dict[Any, Any]:
-    levels = [key for key in (1, "default") if key in hyperparameters]
-    return hyperparameters[levels[0]] if levels else hyperparameters
+    levels = _levels(hyperparameters)
+    return levels.get(1, levels.get("default", hyperparameters))
 
 
 def add_probe(hyperparameters: dict[Any, Any]) -> None:
@@ -40,13 +46,11 @@ def add_probe(hyperparameters: dict[Any, Any]) -> None:
 
 def time_forests(hyperparameters: dict[Any, Any]) -> None:
     """The forests keep their keys, by which AutoGluon orders and filters models."""
-    for key, value in hyperparameters.items():
-        if key == "default" or isinstance(key, int):
-            time_forests(value)
-        elif key in TIMED:
-            hyperparameters[key] = [
+    for models in _levels(hyperparameters).values():
+        for key in TIMED.keys() & models.keys():
+            models[key] = [
                 config | {"ag_args": {"model_type": TIMED[key], **(config.get("ag_args") or {})}}
-                for config in (value if isinstance(value, list) else [value])
+                for config in (models[key] if isinstance(models[key], list) else [models[key]])
             ]
 
 

@@ -7,8 +7,10 @@ columns, with a distinct value in every row, can make them take several times th
 import copy
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from autogluon.core.utils.exceptions import TimeLimitExceeded
 from autogluon.tabular.models import RFModel, XTModel
@@ -16,6 +18,10 @@ from autogluon.tabular.models import RFModel, XTModel
 from autogluon_case.encoders.plan import affordable_trees
 
 logger = logging.getLogger("autogluon.case")
+# AutoGluon would announce each forest as a custom model, which the user never asked for.
+logging.getLogger("autogluon.tabular.trainer.model_presets.presets").addFilter(
+    lambda record: __name__ not in record.getMessage()
+)
 
 
 class TimedRFModel(RFModel):
@@ -27,21 +33,30 @@ class TimedRFModel(RFModel):
         time_limit: float | None = None,
         **kwargs: Any,
     ) -> None:
-        def grow(trees: int, rows: int) -> None:
-            trial = copy.deepcopy(self)
-            trial.params["n_estimators"] = trees
-            step = -(-len(X) // rows)
-            RFModel._fit(trial, X.iloc[::step], y.iloc[::step], num_cpus)
-
         if time_limit is not None:
             end, wanted = time.monotonic() + time_limit, self.params["n_estimators"]
-            trees = affordable_trees(grow, wanted, len(X), max(1, num_cpus), time_limit)
+            grow = self._trial(X, y, num_cpus)
+            trees = affordable_trees(grow, wanted, len(X), max(1, num_cpus), end - time.monotonic())
+            del grow  # It holds a copy of the table.
             if not trees:
                 raise TimeLimitExceeded
             if trees < wanted:
                 logger.info(f"\tTo keep its time limit, the forest grows {trees} trees.")
             self.params["n_estimators"], time_limit = trees, end - time.monotonic()
         super()._fit(X, y, num_cpus, time_limit, **kwargs)
+
+    def _trial(self, X: pd.DataFrame, y: pd.Series, num_cpus: int) -> Callable[[int, int], object]:
+        """Grows so many trees on so many rows, and does nothing else that takes time."""
+        order = np.random.default_rng(0).permutation(len(X))
+        labels = y.iloc[order]
+        matrix = copy.deepcopy(self).preprocess(X.iloc[order], y=labels)
+        params = {"n_jobs": num_cpus, **self._get_model_params()}
+
+        def grow(trees: int, rows: int) -> object:
+            forest = self._get_model_type()(**params | {"n_estimators": trees})
+            return forest.fit(matrix[:rows], labels.iloc[:rows])
+
+        return grow
 
 
 class TimedXTModel(TimedRFModel, XTModel):
