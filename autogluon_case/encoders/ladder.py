@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from autogluon_case.encoders.base import ModelEncoder
+from autogluon_case.encoders.choice import MANY_ROWS
 from autogluon_case.encoders.context import Context
 from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.reader import MAX_POOLED_COLUMNS, Reader
@@ -26,10 +27,12 @@ from autogluon_case.text.targets import Target
 # Shares of the full depth: for the default model, 25, 16, 9, 6 and 3 layers. They are fixed, so
 # that a repeated run finds its vectors in the cache.
 _RUNGS = (1.0, 0.64, 0.36, 0.24, 0.12)
+# A sentence model's layers are cheaper, and it is trained for the last one: 12, 8, 6, 4 and 2.
+_SENTENCE_RUNGS = (1.0, 0.67, 0.5, 0.33, 0.17)
 # From so many distinct rows on, more depth than this share adds little (docs/accuracy.md).
 _ENOUGH_DEPTH = ((4000, 0.36), (2000, 0.64), (0, 1.0))
 _MOST_WORK = 16e6 / 25  # Tokens times the share of the depth: minutes on a laptop.
-_TERSE_FROM_ROWS = 4000
+_MOST_SENTENCE_WORK = 20e6  # Tokens times layers, which take as long.
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
 _SHORT_CELL_CHARS = (1024, 128)
@@ -96,7 +99,7 @@ class Ladder:
         reader = self._reader
         if self._sentence_model and not self._layers:
             return [self._at(0, reader)]
-        if rows.distinct >= _TERSE_FROM_ROWS:
+        if rows.distinct >= MANY_ROWS:
             reader = replace(reader, recipe=self._on_large_tables)
         if not self._keeps_depth:
             layered = [self._at(depth, reader) for depth in self._depths(rows, reader)]
@@ -113,9 +116,13 @@ class Ladder:
         ]
 
     def _depths(self, rows: Rows, reader: Reader) -> list[int]:
-        row = np.mean([len(ids) for ids in self._at(self._full, reader).tokenize(rows.sample)])
-        enough = next(share for count, share in _ENOUGH_DEPTH if rows.distinct >= count)
-        shares = [s for s in _RUNGS if s <= enough and s * row * rows.distinct <= _MOST_WORK]
+        sample = self._at(self._full, reader).tokenize(rows.sample)
+        tokens = rows.distinct * np.mean([len(ids) for ids in sample])
+        if self._sentence_model:
+            shares = [s for s in _SENTENCE_RUNGS if s * self._full * tokens <= _MOST_SENTENCE_WORK]
+        else:
+            enough = next(share for count, share in _ENOUGH_DEPTH if rows.distinct >= count)
+            shares = [s for s in _RUNGS if s <= enough and s * tokens <= _MOST_WORK]
         return list(dict.fromkeys(max(1, round(share * self._full)) for share in shares))
 
     def _at(self, depth: int, reader: Reader) -> ModelEncoder:

@@ -23,7 +23,8 @@ from autogluon_case.text.frames import row_hashes, sample_rows, select
 from autogluon_case.text.grams import count_afresh
 
 _TIME_SHARE = 1 / 3  # Of a predictor's time_limit.
-_LAST_RESORT_SHARE = 0.6  # Rather than run no layer, or throw work away.
+_LAST_RESORT_SHARE = 0.6  # For the first layers, and rather than throw work away.
+_FIRST_LAYERS = 9  # They add more than the models that their time would train.
 _INFER_SHARE = 2 / 3
 _MARGIN = 0.85
 _IMPORT_SECONDS = 4
@@ -305,7 +306,7 @@ class Plan:
             return ""  # This process's speed says nothing of a cluster's.
         if limits.deadline < np.inf:
             end = limits.deadline if encoder.depth else limits.last_moment
-            if encoder is next((rung for rung in self._rungs[::-1] if rung.depth), None):
+            if 0 < encoder.depth <= _FIRST_LAYERS:
                 end = max(end, self._point_of_no_return())
             # The clock is read again after the estimate, which may have loaded the model.
             if time.monotonic() >= end or self.seconds(encoder) > _MARGIN * (

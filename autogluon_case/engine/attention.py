@@ -5,17 +5,19 @@ Queries are (tokens, key heads, queries per key head, width). Keys and values ar
 """
 
 import math
+from itertools import product
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from autogluon_case.engine import fused, within_rows
+from autogluon_case.engine import fused, within_rows, workers
 from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.linear import Linear, can_pack
 
 TILE = 512
 _QUERY_BLOCK = 3072
+_STRANDS = 4  # A long prefix's tiles are added up in so many parts, which workers can share.
 _SHIFT = 56.0
 _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
@@ -71,13 +73,7 @@ class PrefixAttention:
         """
         output = torch.empty(query.shape)
         query, key, value = (part.transpose(0, 1).contiguous() for part in (query, key, value))
-        sums = torch.zeros(*query.shape[:-1], query.shape[-1] + _SUM_COLUMNS)
-        for head in range(len(query)):
-            blocks = (part[head].flatten(0, 1).split(_QUERY_BLOCK) for part in (query, sums))
-            for block, total in zip(*blocks, strict=True):
-                for tile in self._tiles:
-                    scores, mix = tile[head]
-                    total += mix(scores(block, "sigmoid"))
+        sums = self._weighted_sums(query)
         largest = within_rows.attend(
             *(part.float().numpy() for part in (query, key, value)),
             batch.grid.numpy(),
@@ -88,6 +84,27 @@ class PrefixAttention:
         )
         is_exact = largest < math.exp(_SHIFT) * torch.finfo(query.dtype).eps / 4
         return output.to(query.dtype) if is_exact else None
+
+    def _weighted_sums(self, query: Tensor) -> Tensor:
+        strands = _STRANDS if len(self._tiles) > _STRANDS else 1
+        sums = torch.empty(strands, *query.shape[:-1], query.shape[-1] + _SUM_COLUMNS)
+
+        def add_up(task: tuple[int, int]) -> None:
+            strand, head = task
+            parts = (query[head], sums[strand, head])
+            for block, total in zip(
+                *(p.flatten(0, 1).split(_QUERY_BLOCK) for p in parts), strict=True
+            ):
+                for number, tile in enumerate(self._tiles[strand::strands]):
+                    scores, mix = tile[head]
+                    (total.add_ if number else total.copy_)(mix(scores(block, "sigmoid")))
+
+        tasks = product(range(strands), range(len(query)))
+        if strands == 1:
+            workers.in_turn(add_up, tasks)
+            return sums[0]
+        workers.with_help(add_up, tasks)
+        return sums.sum(dim=0)
 
 
 def _pack(key: Tensor, value: Tensor) -> list[tuple[Linear, Linear]]:

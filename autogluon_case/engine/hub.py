@@ -58,6 +58,10 @@ def snapshot(name: str, revision: str | None) -> Path:
     return folder
 
 
+def is_on_disk(name: str) -> bool:
+    return (folder := _cached(name, None)) is not None and _looks_whole(folder)
+
+
 def weight_files(folder: Path) -> list[str]:
     if (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
         return [WEIGHTS]

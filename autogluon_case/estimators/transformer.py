@@ -9,16 +9,17 @@ import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from autogluon_case.encoders.base import SAMPLE_ROWS, ModelEncoder, Run, Runtime
+from autogluon_case.encoders.choice import choose_model
 from autogluon_case.encoders.embedding import Embedded, Embedding
 from autogluon_case.encoders.ladder import Ladder
-from autogluon_case.encoders.plan import Limits, Model, Plan, fetch
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL, check_count
+from autogluon_case.encoders.plan import Limits, Model, Plan, TimeBudgetError, fetch
+from autogluon_case.encoders.recipes import DEFAULT_MODEL, check_count
 from autogluon_case.engine import hardware
+from autogluon_case.engine.hub import ModelUnavailableError, is_on_disk
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.languages import is_foreign
 from autogluon_case.text.targets import Target
 
 _RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "readout")
@@ -34,7 +35,8 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     ----------
     model : str or path
         A causal language model or a sentence-transformers one: a Hugging Face name or a folder.
-        "auto" is SmolLM2-135M, or a multilingual sentence model for a table in another language.
+        "auto" is SmolLM2-135M, or a sentence model for another language or for a large table of
+        prose.
     depth : "auto" or int
         The layers that run; 0 pools the token embeddings. "auto" is less on larger tables.
     recipe : {"auto", "plain", "terse", "paper"}
@@ -199,25 +201,35 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
             settings = {name: getattr(self, name) for name in _RECIPE_SETTINGS}
             return Ladder(source, profile, target, self.recipe, settings, self.depth, seed, int8)
 
-        model = self._choose_model(profile)
+        source, note = self._fetch(profile, limits)
         rows, most = (frame, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
-        plan = Plan(
-            ladder(fetch(model, self.revision, limits)), rows, self._runtime(), limits, most
-        )
-        if model == MULTILINGUAL_MODEL != self.model:
-            plan.note(f"The text is not in English, so {model} reads it.", logging.INFO)
+        plan = Plan(ladder(source), rows, self._runtime(), limits, most)
+        if note:
+            plan.note(*note)
         elif larger_model is not None:
             plan.prefer(larger_model, ladder)
         return plan
 
-    def _choose_model(self, profile: TableProfile) -> Model:
-        if self.model != "auto":
-            return self.model
+    def _fetch(
+        self, profile: TableProfile, limits: Limits
+    ) -> tuple[ModelSource, tuple[str, int] | None]:
+        """The model, and a line to log if ``"auto"`` would not take the default one."""
         primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)
+        if self.model != "auto":
+            return fetch(self.model, self.revision, limits), None
         if self.recipe != "auto" or any(setting is not None for setting in primed_only):
-            return DEFAULT_MODEL
+            return fetch(DEFAULT_MODEL, self.revision, limits), None
         columns = profile.choose("auto" if self.columns is None else self.columns)
-        return MULTILINGUAL_MODEL if is_foreign(profile, columns) else DEFAULT_MODEL
+        tuned_for_primed = (self.depth, self.cell_tokens, self.ray_workers) != ("auto", None, None)
+        model, reason = choose_model(profile, columns, tuned_for_primed)
+        try:
+            note = (f"{reason}, so {model} reads it.", logging.INFO) if reason else None
+            return fetch(model, None, limits), note
+        except (ModelUnavailableError, TimeBudgetError) as error:
+            if not reason or not is_on_disk(DEFAULT_MODEL):
+                raise
+            line = f"{DEFAULT_MODEL} stands in for {model}, which would suit the table: {error}"
+            return ModelSource.pin(DEFAULT_MODEL), (line, logging.WARNING)
 
     def _runtime(self) -> Runtime:
         return Runtime(

@@ -17,6 +17,7 @@ from autogluon.common.features.types import S_TEXT_EMBEDDING_DR
 from autogluon.features.generators import AbstractFeatureGenerator, AutoMLPipelineFeatureGenerator
 from autogluon.features.vectorizers import vectorizer_auto_ml_default
 
+from autogluon_case.encoders.choice import MANY_ROWS
 from autogluon_case.encoders.plan import Limits
 from autogluon_case.engine.hardware import limit_threads
 from autogluon_case.estimators.stored import Stamped
@@ -31,6 +32,7 @@ logger = logging.getLogger("autogluon.case")
 
 # AutoGluon's n-grams are dense, and its models copy them as floats. The probe has its own.
 _MOST_NGRAM_CELLS = 160_000_000
+_NGRAMS_ON_MANY_ROWS = 2000  # The rest take trees three times as long, for .002 of their score.
 _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 _HOLDERS = (AbstractFeatureGenerator, list, tuple, dict)
 
@@ -184,7 +186,8 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
         if self.base is None:
             counter = vectorizer_auto_ml_default()
             if task.has_probe:
-                counter.max_features = min(counter.max_features, _MOST_NGRAM_CELLS // n_rows)
+                most = _NGRAMS_ON_MANY_ROWS if n_rows >= MANY_ROWS else counter.max_features
+                counter.max_features = min(most, _MOST_NGRAM_CELLS // n_rows)
             return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | task.base_options)
         if not self.base:
             return None

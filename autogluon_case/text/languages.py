@@ -1,8 +1,8 @@
-"""Whether a table is written in English, as far as a choice of model needs to know."""
+"""Whether a table is in English, and in sentences, as far as a choice of model needs to know."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
@@ -16,6 +16,7 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 _SENTENCE_WORDS = 8
 _COMMONEST = 12
+_PROSE_WORDS = 16
 
 
 def is_foreign(profile: TableProfile, columns: Sequence[str]) -> bool:
@@ -23,18 +24,38 @@ def is_foreign(profile: TableProfile, columns: Sequence[str]) -> bool:
 
     Names in Latin letters do not count: an English model knows French wines and Polish towns.
     """
-    sample = sample_rows(profile.frame, _SAMPLE_ROWS)
     total = foreign = 0
-    for name in profile.of_kinds("words", among=columns):
-        cells = column_texts(
-            sample[name], short=True, limit=_SAMPLE_CHARS, opening=profile[name].opening
-        )
-        rows = [words for cell in sorted(set(cells)) if (words := _LETTERS.findall(cell))]
+    for rows in _words(profile, columns):
         letters = "".join(word for words in rows for word in words)
         latin = len(_LATIN.findall(letters))
         total += len(letters)
         foreign += len(letters) - (0 if _are_foreign_sentences(rows) else latin)
     return foreign > total / 2
+
+
+def is_prose(profile: TableProfile, columns: Sequence[str]) -> bool:
+    """Most of the text is in long cells of English sentences, not in names, titles or lists."""
+    total = prose = 0
+    for rows in _words(profile, columns):
+        words = [word for row in rows for word in row]
+        total += len(words)
+        if words and len(words) >= _PROSE_WORDS * len(rows) and _english_share(words) > 0.2:
+            prose += len(words)
+    return prose > total / 2
+
+
+def _words(profile: TableProfile, columns: Sequence[str]) -> Iterator[list[list[str]]]:
+    """For each column, the words of some distinct cells."""
+    sample = sample_rows(profile.frame, _SAMPLE_ROWS)
+    for name in profile.of_kinds("words", among=columns):
+        cells = column_texts(
+            sample[name], short=True, limit=_SAMPLE_CHARS, opening=profile[name].opening
+        )
+        yield [words for cell in sorted(set(cells)) if (words := _LETTERS.findall(cell))]
+
+
+def _english_share(words: list[str]) -> float:
+    return sum(word.lower() in ENGLISH_STOP_WORDS for word in words) / len(words)
 
 
 def _are_foreign_sentences(rows: list[list[str]]) -> bool:
@@ -45,5 +66,4 @@ def _are_foreign_sentences(rows: list[list[str]]) -> bool:
     short = Counter(word for word in words if word.islower() and len(word) <= 3)
     commonest = short.most_common(_COMMONEST)
     share = sum(count for _, count in commonest) / len(words)
-    english = sum(word.lower() in ENGLISH_STOP_WORDS for word in words) / len(words)
-    return share > 0.12 and english < share / 2
+    return share > 0.12 and _english_share(words) < share / 2
