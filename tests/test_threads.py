@@ -6,7 +6,7 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from autogluon_case.engine import backbone, hardware, linear, workers
+from autogluon_case.engine import backbone, hardware, workers
 from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.decoder import SharedPrefixDecoder, _Layer
 from autogluon_case.engine.embedder import recent_vectors
@@ -41,21 +41,6 @@ def test_batches_and_tiles_run_side_by_side_on_one_thread_each(
     assert tiny.relative_error(found, full_pass(tiny.model(architecture), *job)) < 1e-4
     assert len(seen) > 2
     assert ({threads for _, threads in seen}, torch.get_num_threads()) == ({1}, 4)
-
-
-@pytest.mark.skipif(not linear.can_pack(CPU, torch.float32), reason="needs an x86 processor")
-def test_idle_workers_help_one_row_with_a_long_prefix(four_cores, monkeypatch):
-    prefix, queries = random_job(2600)
-    engine, seen, call = Backbone(tiny.model("llama").model, 3, CPU), set(), linear.Linear.__call__
-    engine.primed(prefix)
-    monkeypatch.setattr(
-        linear.Linear, "__call__", lambda *a: seen.add(threading.get_ident()) or call(*a)
-    )
-    found = engine.embed(prefix, queries[:1], READOUT)
-    np.testing.assert_allclose(
-        found, full_pass(tiny.model("llama"), prefix, queries[:1]), atol=1e-4
-    )
-    assert len(seen) > 1
 
 
 @pytest.mark.parametrize("n_rows", [8, 48, 230, 700])

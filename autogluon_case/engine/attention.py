@@ -5,19 +5,19 @@ Queries are (tokens, key heads, queries per key head, width). Keys and values ar
 """
 
 import math
+from functools import reduce
 from itertools import product
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from autogluon_case.engine import fused, within_rows, workers
+from autogluon_case.engine import fused, within_rows
 from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.linear import Linear, can_pack
 
 TILE = 512
-_QUERY_BLOCK = 3072
-_STRANDS = 4  # A long prefix's tiles are added up in so many parts, which workers can share.
+_TOKENS_AT_ONCE = 768
 _SHIFT = 56.0
 _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
@@ -71,46 +71,30 @@ class PrefixAttention:
         columns of ones beside the values sum the weights. A sum too large for the two functions
         to agree gives None.
         """
-        output = torch.empty(query.shape)
-        query, key, value = (part.transpose(0, 1).contiguous() for part in (query, key, value))
-        sums = self._weighted_sums(query)
-        largest = within_rows.attend(
-            *(part.float().numpy() for part in (query, key, value)),
+        output, slots = torch.empty(query.shape), batch.grid_slot[asking].numpy()
+        rows = (
+            key.float().contiguous().numpy(),
+            value.float().contiguous().numpy(),
             batch.grid.numpy(),
-            batch.grid_slot[asking].numpy(),
-            sums.numpy(),
-            math.exp(_SHIFT),
-            output.numpy(),
         )
-        is_exact = largest < math.exp(_SHIFT) * torch.finfo(query.dtype).eps / 4
-        return output.to(query.dtype) if is_exact else None
-
-    def _weighted_sums(self, query: Tensor) -> Tensor:
-        strands = _STRANDS if len(self._tiles) > _STRANDS else 1
-        sums = torch.empty(strands, *query.shape[:-1], query.shape[-1] + _SUM_COLUMNS)
-
-        def add_up(task: tuple[int, int]) -> None:
-            strand, head = task
-            parts = (query[head], sums[strand, head])
-            for block, total in zip(
-                *(p.flatten(0, 1).split(_QUERY_BLOCK) for p in parts), strict=True
-            ):
-                for number, tile in enumerate(self._tiles[strand::strands]):
-                    scores, mix = tile[head]
-                    (total.add_ if number else total.copy_)(mix(scores(block, "sigmoid")))
-
-        tasks = product(range(strands), range(len(query)))
-        if strands == 1:
-            workers.in_turn(add_up, tasks)
-            return sums[0]
-        workers.with_help(add_up, tasks)
-        return sums.sum(dim=0)
+        for head, start in product(range(query.shape[1]), range(0, len(query), _TOKENS_AT_ONCE)):
+            block = slice(start, start + _TOKENS_AT_ONCE)
+            queries = query[block, head].contiguous()
+            parts = (
+                mix(scores(queries, "sigmoid")) for scores, mix in (t[head] for t in self._tiles)
+            )
+            sums = reduce(Tensor.add_, parts, next(parts).float())
+            asked = (queries.float().numpy(), slots[block], sums.numpy(), math.exp(_SHIFT))
+            largest = within_rows.attend(head, *rows, *asked, output[block].numpy())
+            if not largest < math.exp(_SHIFT) * torch.finfo(query.dtype).eps / 4:
+                return None
+        return output.to(query.dtype)
 
 
 def _pack(key: Tensor, value: Tensor) -> list[tuple[Linear, Linear]]:
     """For each head, the maps from queries to scores and from weights to sums."""
     # Zero values pad the tile to a size that the kernels like.
-    padding = (0, 0, 0, 0, 0, -len(key) % 32)
+    padding = (0, 0, 0, 0, 0, -len(key) % 16)
     key, value = F.pad(key, padding), F.pad(F.pad(value, (0, _SUM_COLUMNS), value=1.0), padding)
     shift = key.new_full((len(key),), -_SHIFT)
     return [(Linear(key[:, h], shift), Linear(value[:, h].T)) for h in range(key.shape[1])]

@@ -24,6 +24,7 @@ Job = tuple[Row, Sequence[Query]]
 _PRIMED_BYTES = 1 << 28
 _TOKENS_PER_THREAD = 6144
 _FEWEST_BATCH_TOKENS = 48
+_LONG_PREFIX = 2048
 _loaded: LRUCache[tuple[object, ...], "Backbone"] = LRUCache(maxsize=2)
 
 
@@ -202,9 +203,12 @@ class Backbone:
             while left := [index for index in range(len(rows)) if index not in found]:
                 waiting = [rows[index] for index in left]
                 budget = self._budget(waiting, share, n_workers)
-                parts = [[left[i] for i in p] for p in split_into_batches(waiting, budget, share)]
+                batches = split_into_batches(waiting, budget, share, self.batch_tokens)
+                parts = [[left[i] for i in batch] for batch in batches]
+                # A lone batch after a long prefix is too slow on one core, so it shares matmuls.
+                is_lone = len(parts) == 1 and len(prefix) > _LONG_PREFIX
                 try:
-                    with workers.side_by_side(n_workers) as spread:
+                    with workers.side_by_side(1 if is_lone else n_workers) as spread:
                         spread(compute, parts[::-1])  # The longest rows first.
                 except RuntimeError as error:
                     self._shrink_batches(error, budget)

@@ -64,15 +64,21 @@ def batching_order(row: Row) -> tuple[int, tuple[int, ...]]:
     return len(row).bit_length(), tuple(row)
 
 
-def split_into_batches(rows: Sequence[Row], budget: int, share: bool) -> Iterator[list[int]]:
-    """Row numbers in batches of at most ``budget`` tokens, or of one longer row."""
+def split_into_batches(
+    rows: Sequence[Row], budget: int, share: bool, room: int = 0
+) -> Iterator[list[int]]:
+    """Row numbers in batches of at most ``budget`` tokens, or of one longer row.
+
+    ``room`` is the budget that memory allows, if that is larger.
+    """
+    most_padded = _MOST_SHARING * max(budget, room)
     batch: list[int] = []
     tokens = longest = 0
     for index in sorted(range(len(rows)), key=lambda index: batching_order(rows[index])):
         row = rows[index]
         tokens += len(row) - (_common_start(row, rows[batch[-1]]) if share and batch else 0)
         longest = max(longest, len(row))
-        if batch and (tokens > budget or (len(batch) + 1) * longest > _MOST_SHARING * budget):
+        if batch and (tokens > budget or (len(batch) + 1) * longest > most_padded):
             yield batch
             batch, tokens, longest = [], len(row), len(row)
         batch.append(index)

@@ -7,7 +7,6 @@ all stand still, thousands of times a second.
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -28,14 +27,6 @@ def in_turn(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return [work(item) for item in items]
 
 
-_idle: ContextVar[Map] = ContextVar("idle workers", default=in_turn)
-
-
-def with_help(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """A ``map`` for the parts of a task. If it is the only task, the idle workers take them."""
-    return _idle.get()(work, items)
-
-
 @contextmanager
 def side_by_side(workers: int) -> Iterator[Map]:
     """Gives a ``map``. The threads end with the block, so none is there to be lost in a fork."""
@@ -44,13 +35,9 @@ def side_by_side(workers: int) -> Iterator[Map]:
         return
 
     def spread(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        if len(items := list(items)) > 1:
-            return list(pool.map(torch.inference_mode()(work), items))
-        token = _idle.set(spread)
-        try:
+        if len(items := list(items)) < 2:
             return in_turn(work, items)
-        finally:
-            _idle.reset(token)
+        return list(pool.map(torch.inference_mode()(work), items))
 
     before = torch.get_num_threads()
     torch.set_num_threads(1)
