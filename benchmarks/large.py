@@ -35,8 +35,10 @@ ESTIMATES: list[tuple[str, int, int | str]] = [
     ("airbnb_nyc", 8000, "auto"),
     ("ramen_ratings", 500, "auto"),
     ("clothing_reviews", 200, "auto"),
+    ("clothing_reviews", 4500, "auto"),
     ("zh_shopping_reviews", 4500, "auto"),
-    ("osha_injuries", 30_000, 0),
+    ("osha_injuries", 20_000, 0),
+    ("airbnb_nyc", 48_000, 0),
 ]
 ROWS, TEST_ROWS, TIME_LIMIT = 16_000, 1000, 300
 
@@ -114,7 +116,7 @@ def main() -> None:
         run(args.out / "million.json", partial(million, tables["airbnb_nyc"]))
     if "estimates" in args.parts:
         for name, rows, depth in ESTIMATES:
-            path = args.out / "estimates" / f"{name}.json"
+            path = args.out / "estimates" / f"{name} {rows}.json"
             run(path, partial(estimate, tables[name], rows, depth))
         print(markdown(load_results(args.out / "estimates").set_index("table")))
     if "tables" in args.parts:

@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeClassifier, CASETransformer, prompt_text
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from autogluon_case.heads.outputs import Classes
 from autogluon_case.heads.probe import Probe, Rows
 from autogluon_case.text import grams
@@ -180,15 +179,6 @@ def test_foreign_text_is_told_from_english(language):
     frame = pd.DataFrame({"text": [f"{n[:2]} {SENTENCES[language].format(n)}" for n in NAMES]})
     foreign = language in ("es", "de", "ar", "zh")
     assert is_foreign(TableProfile(frame), ["text"]) is foreign
-
-
-def test_auto_takes_the_multilingual_model_for_foreign_text(log):
-    X = pd.DataFrame(
-        {"review": ["质量很好", "非常满意", "太差了", "很失望", "值得购买", "再也不买"]}
-    )
-    assert CASETransformer().fit(X).model_ == MULTILINGUAL_MODEL
-    assert any("not in English" in line for line in log)
-    assert CASETransformer(depth=0).fit(tiny.table(6)).model_ == DEFAULT_MODEL
 
 
 @pytest.fixture(scope="module")

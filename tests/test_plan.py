@@ -65,6 +65,12 @@ def test_large_tables_get_fewer_tokens(transformer, monkeypatch, rows, options, 
     assert (len(fitted.prefix_ids_) <= 128) == is_terse
 
 
+def test_a_large_table_reads_its_last_token_one_layer_after_the_means(deep, monkeypatch):
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
+    taps = deep(verbose=False).fit(*distinct(4100)).encoder_.reader.readout().taps
+    assert taps == ((7, "mean"), (8, "last"), (7, "cells"))
+
+
 def test_only_distinct_rows_count(deep, clock):
     X, y = distinct(100)
     X, y = pd.concat([X] * 200), pd.concat([y] * 200)
@@ -166,11 +172,12 @@ def test_a_predictor_gives_the_generator_a_third_of_its_time(fit, checkpoint, cl
     assert 0 < generator_of(TabularPredictor.load(predictor.path)).depth_ < 25
 
 
-def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock):
+@pytest.mark.parametrize(("limit", "depth"), [(600, 3), (1500, 9)])
+def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock, limit, depth):
     X, y = distinct(500)
     generator = CASEFeatureGenerator(checkpoint("deep"))
-    predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=600)
-    assert (generator_of(predictor).depth_, 200 < clock.now <= 360) == (3, True)
+    predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=limit)
+    assert (generator_of(predictor).depth_, 1 / 3 < clock.now / limit <= 0.6) == (depth, True)
 
 
 @pytest.mark.parametrize("batch", [1, 10_000])

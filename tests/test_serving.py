@@ -83,6 +83,18 @@ def test_a_clone_serves_elsewhere_from_threads_and_forks(fit, tmp_path):
     assert not (tmp_path / "training").exists()
 
 
+def test_a_clone_holds_both_models_that_read_prose(fit, tmp_path, monkeypatch):
+    X, y = tiny.prose(12)
+    predictor = fit(X.assign(kind=y), feature_generator=CASEFeatureGenerator())
+    rows = tiny.prose(3, seed=1)[0]
+    expected = predictor.transform_features(rows).filter(regex="^case_")
+    clone = predictor.clone_for_deployment(str(tmp_path / "clone"))
+    memory.release()
+    monkeypatch.delattr("autogluon_case.engine.hub.snapshot")
+    found = TabularPredictor.load(clone).transform_features(rows).filter(regex="^case_")
+    assert tiny.relative_error(found, expected) < 1e-3
+
+
 @pytest.mark.parametrize("start_in", ["after", "."])
 def test_a_predictor_and_its_model_move_together(fit, tmp_path, monkeypatch, start_in):
     tiny.save(tmp_path / "before" / "model", seed=4)

@@ -139,6 +139,13 @@ def with_target(problem, n=120, seed=0):
     return frame
 
 
+def prose(n, seed=0):
+    X, y = features_and_labels(n, seed)
+    text = "We saw the {} in the {} on day {} of our trip, and it was not at all what we had hoped"
+    cells = zip(X["name"], X["place"], range(n), strict=True)
+    return pd.DataFrame({"text": [text.format(*row) for row in cells]}), y
+
+
 def relative_error(found, expected):
     """Against the spread between rows: a cosine would hide errors."""
     found, expected = np.asarray(found), np.asarray(expected)

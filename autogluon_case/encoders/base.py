@@ -126,5 +126,10 @@ class ModelEncoder(ABC):
         """None if the model must be loaded whole."""
 
     @property
+    def parts(self) -> list["ModelEncoder"]:
+        """One encoder for each model that runs."""
+        return [self]
+
+    @property
     def prefix_ids(self) -> list[int]:
         return []

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from autogluon_case.encoders.base import ModelEncoder
-from autogluon_case.encoders.choice import MANY_ROWS
 from autogluon_case.encoders.context import Context
+from autogluon_case.encoders.paired import PairedEncoder
 from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.reader import MAX_POOLED_COLUMNS, Reader
-from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
+from autogluon_case.encoders.recipes import MANY_ROWS, RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sentence import SentenceEncoder
 from autogluon_case.encoders.tokens import TokenEncoder
 from autogluon_case.engine.backbone import suits_int8
@@ -24,8 +24,8 @@ from autogluon_case.text.cells import LONG_CELL_CHARS, MAX_CELL_CHARS
 from autogluon_case.text.columns import TableProfile
 from autogluon_case.text.targets import Target
 
-# Shares of the full depth: for the default model, 25, 16, 9, 6 and 3 layers. They are fixed, so
-# that a repeated run finds its vectors in the cache.
+# Shares of the full depth: for the default model, 25, 16, 9 (terse: 8), 6 and 3 layers. They are
+# fixed, so that a repeated run finds its vectors in the cache.
 _RUNGS = (1.0, 0.64, 0.36, 0.24, 0.12)
 # A sentence model's layers are cheaper, and it is trained for the last one: 12, 8, 6, 4 and 2.
 _SENTENCE_RUNGS = (1.0, 0.67, 0.5, 0.33, 0.17)
@@ -33,6 +33,7 @@ _SENTENCE_RUNGS = (1.0, 0.67, 0.5, 0.33, 0.17)
 _ENOUGH_DEPTH = ((4000, 0.36), (2000, 0.64), (0, 1.0))
 _MOST_WORK = 16e6 / 25  # Tokens times the share of the depth: minutes on a laptop.
 _MOST_SENTENCE_WORK = 20e6  # Tokens times layers, which take as long.
+_SHALLOWEST_PAIRED = 9
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
 _SHORT_CELL_CHARS = (1024, 128)
@@ -47,7 +48,10 @@ class Rows:
 
 
 class Ladder:
-    """``settings`` override the recipe's. ``depth`` is "auto" or a number of layers."""
+    """``settings`` override the recipe's. ``depth`` is "auto" or a number of layers.
+
+    A ``partner`` reads beside the deeper rungs, and in place of the others.
+    """
 
     def __init__(
         self,
@@ -59,7 +63,9 @@ class Ladder:
         depth: int | str,
         seed: int,
         prefers_int8: bool,
+        partner: "Ladder | None" = None,
     ) -> None:
+        self._partner = partner
         self._source, self._frame, self._target, self._depth = source, profile.frame, target, depth
         self._contexts: dict[tuple[int, int], tuple[Context, np.ndarray]] = {}
         chosen = find_recipe(recipe, source).override(**settings)
@@ -78,11 +84,10 @@ class Ladder:
         if is_sentence_model(source) and not (asks_for_states or tuned):
             model = SentenceModel.at(source)
             self._sentence_model = replace(model, int8=prefers_int8 and model.suits_int8())
-            self._layers = self._full = model.count_layers()
+            self._layers = model.count_layers()
         else:
             self._reader.row_format()  # Refuses too wide a table before any weights load.
             self._layers = text_config(source).num_hidden_layers
-            self._full = self._reader.readout().depth
             if prefers_int8 and chosen.row_format != "paper" and suits_int8(source):
                 self._reader = replace(self._reader, int8=True)
         own_readout = settings.get("readout") is not None or chosen.row_format == "paper"
@@ -96,6 +101,14 @@ class Ladder:
 
     def rungs(self, rows: Rows) -> list[ModelEncoder]:
         """The first is what runs without a limit. It depends on the table alone."""
+        own = self._own_rungs(rows)
+        if self._partner is None:
+            return own
+        alone = self._partner.rungs(rows)
+        deeper = (rung for rung in own if rung.depth >= _SHALLOWEST_PAIRED)
+        return [*(PairedEncoder(rung, alone[0]) for rung in deeper), *alone]
+
+    def _own_rungs(self, rows: Rows) -> list[ModelEncoder]:
         reader = self._reader
         if self._sentence_model and not self._layers:
             return [self._at(0, reader)]
@@ -103,7 +116,7 @@ class Ladder:
             reader = replace(reader, recipe=self._on_large_tables)
         if not self._keeps_depth:
             layered = [self._at(depth, reader) for depth in self._depths(rows, reader)]
-        elif depth := self._full if self._depth == "auto" else int(self._depth):
+        elif depth := self._full(reader) if self._depth == "auto" else int(self._depth):
             layered = [self._at(depth, reader), *self._with_less_text(depth, reader)]
         else:
             layered = []
@@ -115,15 +128,19 @@ class Ladder:
             ),
         ]
 
+    def _full(self, reader: Reader) -> int:
+        return self._layers if self._sentence_model else reader.readout().depth
+
     def _depths(self, rows: Rows, reader: Reader) -> list[int]:
-        sample = self._at(self._full, reader).tokenize(rows.sample)
+        full = self._full(reader)
+        sample = self._at(full, reader).tokenize(rows.sample)
         tokens = rows.distinct * np.mean([len(ids) for ids in sample])
         if self._sentence_model:
-            shares = [s for s in _SENTENCE_RUNGS if s * self._full * tokens <= _MOST_SENTENCE_WORK]
+            shares = [s for s in _SENTENCE_RUNGS if s * full * tokens <= _MOST_SENTENCE_WORK]
         else:
             enough = next(share for count, share in _ENOUGH_DEPTH if rows.distinct >= count)
             shares = [s for s in _RUNGS if s <= enough and s * tokens <= _MOST_WORK]
-        return list(dict.fromkeys(max(1, round(share * self._full)) for share in shares))
+        return list(dict.fromkeys(max(1, round(share * full)) for share in shares))
 
     def _at(self, depth: int, reader: Reader) -> ModelEncoder:
         if self._sentence_model is None:

@@ -198,8 +198,13 @@ def affordable_trees(
         tried *= 4
 
 
-def fetch(model: Model, revision: str | None, limits: Limits) -> ModelSource:
-    """Get the model's files, or give up at the deadline and leave the download running."""
+def fetch(
+    model: Model, revision: str | None, limits: Limits, is_needed: bool = True
+) -> ModelSource:
+    """Get the model's files, or give up at the deadline and leave the download running.
+
+    A model that the fit can do without gets a part of that time.
+    """
     if limits.deadline == np.inf:
         return ModelSource.pin(model, revision)
     start_up = 0 if "transformers.modeling_utils" in sys.modules else _IMPORT_SECONDS
@@ -216,7 +221,7 @@ def fetch(model: Model, revision: str | None, limits: Limits) -> ModelSource:
 
     threading.Thread(target=pin, daemon=True).start()  # A pool's thread would block the exit.
     patience = max(limits.deadline - now, (limits.last_moment - now) / 2)
-    if not futures.wait([download], patience).done:
+    if not futures.wait([download], patience if is_needed else patience / 3).done:
         raise TimeBudgetError(f"{model} is still being fetched")
     if isinstance(error := download.exception(), HubUnreachableError):
         raise TimeBudgetError(f"the hub does not answer. {error}") from error
@@ -293,9 +298,11 @@ class Plan:
                 )
                 continue
             if reason:
+                first = self._rungs[0]
+                other = "" if first.source == encoder.source else f"{first.source.name} with "
                 self.note(
-                    f"To keep {reason}, the model runs with {encoder.describe()}, in place of "
-                    f"{self._rungs[0].describe()}."
+                    f"To keep {reason}, {encoder.source.name} runs with {encoder.describe()}, in "
+                    f"place of {other}{first.describe()}."
                 )
             return result
         raise TimeBudgetError(f"even the token embeddings would not keep {reason}")

@@ -18,6 +18,7 @@ from autogluon_case.engine.readout import Query
 _TRIAL_TOKENS = 2000
 _TRIAL_LAYERS = 3
 _TRIAL_PREFIX = 512
+_SECONDS_TO_ROUND = 4e-8  # One weight, to int8.
 
 Routed = list[tuple[int, Query]]  # Each row's prefix number and tokens.
 
@@ -110,8 +111,11 @@ class PrimedEncoder(ModelEncoder):
         per_token *= max(1, (width + length) / (width + len(stand_in)))
         tokens = min(ANCHOR_ROWS, 4 * n_rows) * row + (1 + group_count(length)) * length
         new = self._new_share(queries, runtime)
+        loading = _SECONDS_TO_ROUND * _spec(reader, runtime).weights_to_round() if new else 0.0
         # Every row is tokenised twice: once to choose the context.
-        return Cost(2 * n_rows * tokenising + new * tokens * per_token, row * per_token, new)
+        return Cost(
+            loading + 2 * n_rows * tokenising + new * tokens * per_token, row * per_token, new
+        )
 
     def _new_share(self, queries: list[Query], runtime: Runtime) -> float:
         if runtime.cache_dir is None or self._choose_context is None:

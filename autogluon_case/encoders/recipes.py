@@ -16,6 +16,7 @@ from autogluon_case.text.formats import FORMATS
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAPER_MODEL = "SAP/CASE"
+MANY_ROWS = 4000  # With so many labels to learn from, a head needs little help from the prompt.
 RECIPE_FILE = "case_recipe.json"
 RECIPE_FORMAT_VERSION = 1
 
@@ -92,9 +93,13 @@ RECIPES = {
         standardize=False,
     ),
 }
-# With thousands of labels to learn from, a head needs little help from the prompt.
+# The last token is read soon after the means: the layers between them run for its sake alone.
 RECIPES["terse"] = replace(
-    RECIPES["plain"], row_format="terse", context_tokens=128, context_stretch=2
+    RECIPES["plain"],
+    row_format="terse",
+    context_tokens=128,
+    context_stretch=2,
+    readout=((0.63, "mean"), (0.77, "last"), (0.63, "cells")),
 )
 
 

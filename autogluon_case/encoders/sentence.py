@@ -1,5 +1,6 @@
 """A sentence-transformers model's vector for each varied column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from autogluon_case.encoders.base import Cost, Run, Runtime, Timer
 from autogluon_case.encoders.cellwise import CellwiseEncoder
 from autogluon_case.engine.sentence_model import SentenceModel
 
-_TRIAL_TOKENS = 3000
-_TRIAL_LAYERS = 3
+_TRIAL_TOKENS = 8000
+_TRIAL_QUANTILES = np.array([0.125, 0.375, 0.625, 0.875])
+_TRIAL_LAYERS = 2
 
 
 @dataclass
@@ -37,16 +39,25 @@ class SentenceEncoder(CellwiseEncoder):
 
     def cost(self, sample: pd.DataFrame, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
         texts = list(dict.fromkeys(t for block in self.texts(sample).values() for t in block))
-        texts = [texts[number] for number in np.random.default_rng(0).permutation(len(texts))]
+        texts.sort(key=len)
         tokens = np.array([len(ids) + 1 for ids in self.token_ids(texts)])
-        count = 1 + int(np.searchsorted(tokens.cumsum(), _TRIAL_TOKENS))
+        # A few typical texts, each many times: as in the real work, batches are full and even.
+        typical = np.searchsorted(tokens.cumsum(), tokens.sum() * _TRIAL_QUANTILES)
+        copies = np.ceil(_TRIAL_TOKENS / len(typical) / tokens[typical]).astype(int)
+        numbers = np.repeat(typical, copies)
+        trial = [texts[number] for number in numbers]
         layers = min(self.depth, _TRIAL_LAYERS)
         timed = self.model if layers == self.depth else replace(self.model, layers=layers)
 
-        def compute(size: int) -> float:
-            timed.compute(texts[:size], runtime.device)
-            return max(1, layers) * tokens[:size].sum()
+        def per_token(name: str, work: Callable[[list[str]], object]) -> float:
+            def units() -> float:
+                work(trial)
+                return float(tokens[numbers].sum())
 
-        per_layer = timer("sentences", lambda: compute(count), lambda: compute(1))
+            return timer((name, self.source), units, lambda: work(trial[:2]))
+
+        tokenising = per_token("sentence tokens", self.token_ids)
+        whole = per_token(f"{layers} layers", lambda some: timed.compute(some, runtime.device))
+        in_layers = max(whole - tokenising, whole / 2) * max(1, self.depth) / max(1, layers)
         new = 1 - self.model.count_stored(texts, runtime.cache_dir) / len(texts)
-        return Cost(0.0, max(1, self.depth) * per_layer * tokens.sum() / len(sample), new)
+        return Cost(0.0, (tokenising + in_layers) * tokens.sum() / len(sample), new)

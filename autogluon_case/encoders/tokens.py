@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from autogluon_case.encoders.base import Cost, Run, Runtime, Timer
+from autogluon_case.encoders import packing
+from autogluon_case.encoders.base import SAMPLE_ROWS, Cost, Run, Runtime, Timer
 from autogluon_case.encoders.cellwise import CellwiseEncoder
+from autogluon_case.encoders.projection import Projection
 from autogluon_case.engine.loading import is_plain, load_token_embeddings, load_tokenizer
 from autogluon_case.text.formats import encode_texts
 from autogluon_case.text.grams import split_by_length
 
 _CHARS_AT_ONCE = 1 << 20
 _TRIAL_CHARS = 50_000
-_AFTERWARDS = 2.0  # Scaling, PCA and packing, which at this depth take as long again.
+_PCA_PASSES = 8  # Fitting it takes as long as applying it so many times.
 
 
 @dataclass
@@ -56,7 +58,17 @@ class TokenEncoder(CellwiseEncoder):
         def encode(rows: int) -> float:
             with closing(Run(Runtime(), rows)) as run:
                 self.encode(sample.head(rows), run)
-            return chars[:rows].sum()
+            return float(chars[:rows].sum())
+
+        def project() -> float:
+            """At this depth, what follows the model counts too."""
+            width = len(self.texts(sample.head(1))) * load_token_embeddings(self.source).shape[1]
+            ones = np.ones((len(sample), width), np.float32)
+            projection = Projection(ones[0], ones[0], ones[:32])
+            projection.rotated(scaled := projection.scaled(ones))
+            return len(packing.pack(scaled, {"all": width}))
 
         per_char = timer(("tokens", self.cell_chars), lambda: encode(count), lambda: encode(1))
-        return Cost(0.0, _AFTERWARDS * per_char * chars.mean())
+        reading, afterwards = per_char * chars.mean(), timer("projecting", project, project)
+        setup = min(n_rows, SAMPLE_ROWS) * (reading + _PCA_PASSES * afterwards)
+        return Cost(setup, reading + afterwards)

@@ -46,12 +46,20 @@ class EngineSpec:
 
     def backbone(self) -> "Backbone":
         """Loaded once per process."""
-        device, dtype = self.resolve()
-        key = (self.source, self.readout.depth, device, dtype)
+        key = self._key()
         with LOCK, hardware.limit_threads(self.threads):
             if key not in _loaded:
-                _loaded[key] = self._load(device, dtype)
+                _loaded[key] = self._load(*self.resolve())
             return _loaded[key]
+
+    def weights_to_round(self) -> int:
+        """About how many, if int8 is yet to load. Floats load in no time to speak of."""
+        if self.resolve()[1] != torch.int8 or self._key() in _loaded:
+            return 0
+        return 12 * text_config(self.source).hidden_size ** 2 * self.readout.depth
+
+    def _key(self) -> tuple[object, ...]:
+        return self.source, self.readout.depth, *self.resolve()
 
     def _load(self, device: torch.device, dtype: torch.dtype) -> "Backbone":
         depth, config = self.readout.depth, text_config(self.source)

@@ -1,10 +1,9 @@
 """A frozen sentence-transformers model, with a bounded cache that bagging folds share."""
 
 import hashlib
-import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -22,6 +21,7 @@ from autogluon_case.locking import LOCK
 DEFAULT_SENTENCE_MODEL = "intfloat/e5-small-v2"
 MAX_SENTENCE_TOKENS = 160
 _CHARS_A_TOKEN = 4
+_MOST_PADDING = 1.5
 # The e5 cards ask for this prefix on features, but their files do not record it.
 _E5 = re.compile(r"e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
@@ -132,7 +132,7 @@ class SentenceModel:
             first, pieces = order[:1], _batches(order[1:], lengths[order[1:]], budget, count)
             bar = tqdm(total=len(order), disable=not verbose or len(order) <= 1000)
 
-            def encode(numbers: np.ndarray) -> np.ndarray:
+            def encode(numbers: Iterable[int]) -> np.ndarray:
                 texts = [sentences[number] for number in numbers]
                 vectors = model.encode(
                     texts, prompt=self.prompt, batch_size=len(texts), show_progress_bar=False
@@ -150,12 +150,18 @@ class SentenceModel:
         return [hashlib.blake2b(key, digest_size=20).digest() for key in keys]
 
 
-def _batches(numbers: np.ndarray, chars: np.ndarray, budget: int, count: int) -> list[np.ndarray]:
-    """Of about ``budget`` tokens at most, and as many for each of ``count`` workers."""
+def _batches(numbers: np.ndarray, chars: np.ndarray, budget: int, count: int) -> list[list[int]]:
+    """Of texts that come by length: little padding, and a few texts spread over all workers."""
     tokens = np.minimum(chars / _CHARS_A_TOKEN + 4, MAX_SENTENCE_TOKENS)
-    edges = np.linspace(0, tokens.sum(), count * math.ceil(tokens.sum() / budget / count) + 1)
-    parts = np.split(numbers, np.searchsorted(tokens.cumsum(), edges[1:-1]))
-    return [part for part in parts if len(part)]
+    budget = min(budget, tokens.sum() / count / 2)
+    batches: list[list[int]] = []
+    shortest = 0.0
+    for number, size in zip(numbers, tokens, strict=True):
+        if not batches or len(batches[-1]) * size > budget or size > _MOST_PADDING * shortest:
+            batches.append([])
+            shortest = size
+        batches[-1].append(number)
+    return batches
 
 
 def unload() -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from autogluon_case.estimators import migrations
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Stamped:

@@ -1,7 +1,7 @@
 """The scikit-learn transformer."""
 
-import logging
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,12 @@ import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from autogluon_case.encoders.base import SAMPLE_ROWS, ModelEncoder, Run, Runtime
-from autogluon_case.encoders.choice import choose_model
+from autogluon_case.encoders.choice import Choice, choose
 from autogluon_case.encoders.embedding import Embedded, Embedding
 from autogluon_case.encoders.ladder import Ladder
-from autogluon_case.encoders.plan import Limits, Model, Plan, TimeBudgetError, fetch
+from autogluon_case.encoders.plan import Limits, Model, Plan, fetch
 from autogluon_case.encoders.recipes import DEFAULT_MODEL, check_count
 from autogluon_case.engine import hardware
-from autogluon_case.engine.hub import ModelUnavailableError, is_on_disk
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
@@ -35,8 +34,8 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     ----------
     model : str or path
         A causal language model or a sentence-transformers one: a Hugging Face name or a folder.
-        "auto" is SmolLM2-135M, or a sentence model for another language or for a large table of
-        prose.
+        "auto" is SmolLM2-135M. On English prose e5-small-v2 joins it, or from 4,000 distinct rows
+        replaces it; a multilingual sentence model reads other languages.
     depth : "auto" or int
         The layers that run; 0 pools the token embeddings. "auto" is less on larger tables.
     recipe : {"auto", "plain", "terse", "paper"}
@@ -197,39 +196,30 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
             hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
             int8 = int8 or (self.dtype == "auto" and hardware.is_faster_in_int8(device))
 
-        def ladder(source: ModelSource) -> Ladder:
+        def ladder(source: ModelSource, partner: Ladder | None = None) -> Ladder:
             settings = {name: getattr(self, name) for name in _RECIPE_SETTINGS}
-            return Ladder(source, profile, target, self.recipe, settings, self.depth, seed, int8)
+            table = (profile, target, self.recipe, settings, self.depth, seed)
+            return Ladder(source, *table, int8, partner)
 
-        source, note = self._fetch(profile, limits)
+        choice = self._choose(profile, limits)
+        paired = partial(ladder, partner=ladder(choice.partner) if choice.partner else None)
         rows, most = (frame, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
-        plan = Plan(ladder(source), rows, self._runtime(), limits, most)
-        if note:
-            plan.note(*note)
-        elif larger_model is not None:
-            plan.prefer(larger_model, ladder)
+        plan = Plan(paired(choice.source), rows, self._runtime(), limits, most)
+        if choice.note:
+            plan.note(choice.note, choice.level)
+        if larger_model is not None and (choice.partner or not choice.note):
+            plan.prefer(larger_model, paired)
         return plan
 
-    def _fetch(
-        self, profile: TableProfile, limits: Limits
-    ) -> tuple[ModelSource, tuple[str, int] | None]:
-        """The model, and a line to log if ``"auto"`` would not take the default one."""
-        primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)
+    def _choose(self, profile: TableProfile, limits: Limits) -> Choice:
         if self.model != "auto":
-            return fetch(self.model, self.revision, limits), None
+            return Choice(fetch(self.model, self.revision, limits))
+        primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)
         if self.recipe != "auto" or any(setting is not None for setting in primed_only):
-            return fetch(DEFAULT_MODEL, self.revision, limits), None
+            return Choice(fetch(DEFAULT_MODEL, self.revision, limits))
         columns = profile.choose("auto" if self.columns is None else self.columns)
-        tuned_for_primed = (self.depth, self.cell_tokens, self.ray_workers) != ("auto", None, None)
-        model, reason = choose_model(profile, columns, tuned_for_primed)
-        try:
-            note = (f"{reason}, so {model} reads it.", logging.INFO) if reason else None
-            return fetch(model, None, limits), note
-        except (ModelUnavailableError, TimeBudgetError) as error:
-            if not reason or not is_on_disk(DEFAULT_MODEL):
-                raise
-            line = f"{DEFAULT_MODEL} stands in for {model}, which would suit the table: {error}"
-            return ModelSource.pin(DEFAULT_MODEL), (line, logging.WARNING)
+        prefers_primed = (self.depth, self.cell_tokens, self.ray_workers) != ("auto", None, None)
+        return choose(profile, columns, prefers_primed, limits)
 
     def _runtime(self) -> Runtime:
         return Runtime(

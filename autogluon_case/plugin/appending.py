@@ -17,8 +17,8 @@ from autogluon.common.features.types import S_TEXT_EMBEDDING_DR
 from autogluon.features.generators import AbstractFeatureGenerator, AutoMLPipelineFeatureGenerator
 from autogluon.features.vectorizers import vectorizer_auto_ml_default
 
-from autogluon_case.encoders.choice import MANY_ROWS
 from autogluon_case.encoders.plan import Limits
+from autogluon_case.encoders.recipes import MANY_ROWS
 from autogluon_case.engine.hardware import limit_threads
 from autogluon_case.estimators.stored import Stamped
 from autogluon_case.plugin import side_columns

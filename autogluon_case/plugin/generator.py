@@ -141,7 +141,8 @@ class CASEFeatureGenerator(AppendingGenerator):
             logger.warning(f"CASE is skipped to keep the time limit: {error}.")
             return None
         self.transformer_ = transformer
-        report.readers[f"{transformer.model_} (depth {self.depth_})"] = transformer.columns_
+        for part in transformer.encoder_.parts:
+            report.readers[f"{part.source.name} (depth {part.depth})"] = part.columns
         report.notes += plan.notes + _what_is_cut(transformer, plan, profile)
         if task.wants_row_seconds:
             report.row_seconds = plan.row_seconds(transformer.encoder_)

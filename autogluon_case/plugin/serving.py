@@ -22,7 +22,7 @@ def fitted_generators(generator: Any) -> list[AppendingGenerator]:
 
 
 def sources_of(generator: Any) -> list[ModelSource]:
-    return [_model_of(transformer).source for transformer in _transformers(generator)]
+    return [model.source for model in _models(generator)]
 
 
 def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> None:
@@ -38,10 +38,7 @@ def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> N
 
 def pack(folder: Path, generator: Any, models: list[Any]) -> None:
     """Puts the weights in ``folder``, and cuts the generator's and the models' ties."""
-    needs = [
-        (_model_of(transformer).source, getattr(_model_of(transformer), "layers_loaded", None))
-        for transformer in _transformers(generator)
-    ]
+    needs = [(model.source, getattr(model, "layers_loaded", None)) for model in _models(generator)]
     needs += [(source, None) for model in models for source in model.prepare_to_deploy()]
     for source in {source for source, _ in needs}:
         counts = [layers for other, layers in needs if other == source]
@@ -65,9 +62,12 @@ def _untie(settings: dict[str, Any]) -> None:
             settings[name] = Path(settings[name]).name
 
 
-def _model_of(transformer: Any) -> Any:
-    is_case = isinstance(transformer, CASETransformer)
-    return transformer.encoder_ if is_case else transformer.sentence_model_
+def _models(generator: Any) -> list[Any]:
+    found = []
+    for transformer in _transformers(generator):
+        is_case = isinstance(transformer, CASETransformer)
+        found += transformer.encoder_.parts if is_case else [transformer.sentence_model_]
+    return found
 
 
 def _transformers(generator: Any) -> list[Any]:
