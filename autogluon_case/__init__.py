@@ -18,7 +18,7 @@ from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.inspection import explain, grouped_importance, plot_rows, prompt_text
 from autogluon_case.plugin.predictor import CASEPredictor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "CASEClassifier",
     "CASEFeatureGenerator",

@@ -73,6 +73,16 @@ def score(truth: pd.Series, predicted: pd.DataFrame | pd.Series) -> float:
     return float(np.mean([roc_auc_score(truth == name, predicted[name]) for name in classes]))
 
 
+def model_scores(predictor: Any, test: pd.DataFrame) -> dict[str, float]:
+    """Of each of a ``TabularPredictor``'s models."""
+    predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
+    features, truth = predictor.transform_features(test), test[predictor.label]
+    return {
+        name: score(truth, predict(features, name, transform_features=False))
+        for name in predictor.model_names()
+    }
+
+
 def markdown(frame: pd.DataFrame, digits: int = 3) -> str:
     def cell(value: Any) -> str:
         return (

@@ -15,7 +15,15 @@ from autogluon.tabular import TabularPredictor
 from scipy import stats
 
 from autogluon_case import CASEFeatureGenerator
-from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
+from benchmarks.common import (
+    Table,
+    load_results,
+    markdown,
+    model_scores,
+    parser,
+    read_manifest,
+    stored,
+)
 from benchmarks.contenders import add_skrub
 
 ROWS = 512
@@ -47,12 +55,7 @@ def measure(contender: str, table: Table, seed: int, out: Path) -> dict[str, Any
         predictor = TabularPredictor(table.label, path=f"{folder}/fit", verbosity=0)
         predictor.fit(train, **options)
         seconds = time.perf_counter() - start
-        features, truth = predictor.transform_features(test), test[table.label]
-        predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
-        scores = {
-            name: score(truth, predict(features, name, transform_features=False))
-            for name in predictor.model_names()
-        }
+        scores = model_scores(predictor, test)
         board = predictor.leaderboard(test).set_index("model").loc[predictor.model_best]
     return {
         "contender": contender,

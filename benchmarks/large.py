@@ -21,7 +21,15 @@ from autogluon_case import CASEFeatureGenerator, CASETransformer
 from autogluon_case.encoders.recipes import MULTILINGUAL_MODEL
 from autogluon_case.plugin.portfolio import time_forests
 from autogluon_case.plugin.seam import generator_of
-from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
+from benchmarks.common import (
+    Table,
+    load_results,
+    markdown,
+    model_scores,
+    parser,
+    read_manifest,
+    stored,
+)
 from benchmarks.contenders import add_skrub
 from benchmarks.curve import paired
 from benchmarks.models import character_tfidf
@@ -48,12 +56,7 @@ def fit(train: pd.DataFrame, test: pd.DataFrame, label: str, **options: Any) -> 
         start = time.perf_counter()
         predictor = TabularPredictor(label, path=f"{folder}/fit").fit(train, **options)
         result = {"seconds": time.perf_counter() - start, "peak GB": peak_gigabytes()}
-        predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
-        features, truth = predictor.transform_features(test), test[label]
-        scores = {
-            name: score(truth, predict(features, name, transform_features=False))
-            for name in predictor.model_names()
-        }
+        scores = model_scores(predictor, test)
         return result | {
             "score": scores[predictor.model_best],
             "models": scores,

@@ -1,4 +1,4 @@
-"""What depth, the model, int8 and fewer tokens are worth to the probe. A stopped run resumes."""
+"""What depth, the models, int8 and fewer tokens are worth to the probe. A stopped run resumes."""
 
 import warnings
 from functools import partial
@@ -39,7 +39,7 @@ PROSE_ROWS = {
 PROSE_READERS: dict[str, dict[str, Any]] = {
     "SmolLM2, 3": {"model": DEFAULT_MODEL, "recipe": "terse", "depth": 3},
     "e5, 6": {"model": DEFAULT_SENTENCE_MODEL, "depth": 6},
-    "SmolLM2, 9": {"model": DEFAULT_MODEL, "recipe": "terse", "depth": 9},
+    "SmolLM2, 8": {"model": DEFAULT_MODEL, "recipe": "terse", "depth": 8},
     "e5, 12": {"model": DEFAULT_SENTENCE_MODEL, "depth": 12},
 }
 
@@ -71,13 +71,14 @@ def by_reader(table: Table, reader: str, cache: Path) -> dict[str, Any]:
 
 
 def in_dtype(table: Table, dtype: str, cache: Path) -> dict[str, Any]:
-    train, test = embedded(table, 512, cache, 500, dtype=dtype)
+    train, test = embedded(table, 512, cache, 500, model=DEFAULT_MODEL, dtype=dtype)
     return {"table": table.name, "dtype": dtype} | judge(probe, train, test)
 
 
 def with_tokens(table: Table, tokens: str, cache: Path) -> dict[str, Any]:
     recipe, _, fewer_columns = tokens.partition(", ")
-    options: dict[str, Any] = {"recipe": recipe, "depth": 9, "dtype": "int8"}
+    options: dict[str, Any] = {"recipe": recipe, "dtype": "int8"}
+    options["depth"] = 8 if recipe == "terse" else 9  # As "auto" takes.
     if fewer_columns:
         profile = TableProfile(table.read().drop(columns=table.label).head(4000))
         varied = (name for name in profile.choose("auto") if profile[name].distinct > FEW_VALUES)

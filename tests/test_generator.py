@@ -288,11 +288,15 @@ def test_tfidf_columns_come_by_default_and_stay_small(llama):
         pd.testing.assert_frame_equal(ours.transform(X.head(rows))[out.columns], out.head(rows))
 
 
-def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch):
+@pytest.mark.parametrize(
+    "limits", [{"_MOST_NGRAM_CELLS": 3 * 300}, {"MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}]
+)
+def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits):
     def count(**options):
         predictor = fit(tiny.table(300).assign(name=tiny.made_up(300, 40)), **options)
         return len(predictor.feature_metadata.get_features(required_special_types=["text_ngram"]))
 
-    monkeypatch.setattr("autogluon_case.plugin.appending._MOST_NGRAM_CELLS", 3 * 300)
+    for name, value in limits.items():
+        monkeypatch.setattr(f"autogluon_case.plugin.appending.{name}", value)
     # One more column holds their total. AutoGluon keeps fewer still when memory is short.
     assert 0 < count(hyperparameters=WITH_PROBE) <= 3 + 1 < count()

@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from autogluon_case.encoders import packing
 from autogluon_case.heads.block_head import BlockHead
+from autogluon_case.heads.kinship import fit_kinship
 from autogluon_case.heads.outputs import Classes, Numbers, Quantiles, for_classes
 from autogluon_case.heads.probe import Probe, Rows
 from autogluon_case.heads.ridge import BlockRidge
@@ -155,6 +156,25 @@ def test_many_classes_have_no_cliff_and_are_calibrated():
         assert abs(found.max(axis=1).mean() - accuracies[-1]) < 0.06
     assert np.diff(accuracies).min() > -0.015
     assert accuracies[-1] > accuracies[0] + 0.2
+
+
+def test_ordered_classes_tell_of_their_neighbours():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 20)).astype(np.float32)
+    y = np.digitize(x[:, :4].sum(axis=1) / 2 + 0.3 * rng.normal(size=3000), [-1, -0.3, 0.3, 1])
+    head = linear_head(Classes(5), {"x": x[:1000]}, y[:1000])
+    best = LogisticRegressionCV().fit(x[:1000], y[:1000]).predict_proba(x[1000:])
+    assert log_loss(y[1000:], head.predict({"x": x[1000:]})) < log_loss(y[1000:], best) + 0.05
+
+
+@pytest.mark.parametrize(("n", "n_classes"), [(60, 3), (500, 5), (500, 40)])
+def test_kinship_is_seldom_found_in_noise(n, n_classes):
+    rng, even, weight = np.random.default_rng(0), np.zeros((n, n_classes)), np.ones(n)
+    found = [
+        fit_kinship(rng.normal(size=even.shape), even, rng.integers(n_classes, size=n), weight)
+        for _ in range(20)
+    ]
+    assert sum(matrix is not None for matrix in found) <= 5
 
 
 def test_rare_positives_are_as_well_judged_as_by_a_tuned_logistic_regression():

@@ -29,6 +29,13 @@ def test_pickles_with_real_models_give_what_they_gave():
         assert tiny.relative_error(found[name], expected) < 1e-2, name
 
 
+@pytest.mark.parametrize("version", VERSIONS[3:])
+def test_two_models_in_int8_read_prose_as_they_did(version):
+    stored = pickle.loads((STORED / f"prose-{version}.pkl").read_bytes())
+    found = stored["transformer"].transform(pd.DataFrame(stored["rows"]))
+    assert tiny.relative_error(found, stored["expected"]) < 0.1
+
+
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     model.build(folder := tmp_path_factory.mktemp("hub"))

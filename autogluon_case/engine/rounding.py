@@ -48,7 +48,7 @@ def _mix_block(_: Any, row: Any, start: Any, block: Any) -> Any:
 def _round(row: np.ndarray, block: int, steps: np.ndarray) -> f32:
     """Mixes ``row``, which is padded to whole blocks, and gives the size of a step."""
     for start in range(0, len(row), BLOCK):
-        _mix_block(row, start, block)
+        _mix_block(row, start, block)  # type: ignore[call-arg]
     # Without their signs, floats are in the order of their bits, and a NaN comes last.
     bits, largest = row.view(np.int32), np.int32(0)
     for channel in range(len(steps)):

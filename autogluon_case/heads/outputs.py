@@ -10,6 +10,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logit, softmax
 
+from autogluon_case.heads.kinship import corrected, fit_kinship
+
 _FAR = 8  # Times as far from the median as the tail's other values: an error, not a tail.
 _ROWS_PER_BIN = 200
 _MOST_BINS = 10
@@ -75,12 +77,16 @@ class Quantiles(Numbers):
 
 
 class Classes(Output):
-    """A softmax of ``slopes @ readings + bias``: see ``_readings``. Classes count from 0."""
+    """A softmax of ``slopes @ readings + bias``: see ``_readings``, and ``kinship``.
+
+    Classes count from 0.
+    """
 
     needs_calibration = True
     # Labels of 0 and 1 are no bell curve. Where one column nearly decides them, the likelihood
     # would have the noise vanish, and every other block with it.
     noise_range = (0.15, np.inf)
+    kinship: np.ndarray | None = None
 
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
@@ -121,9 +127,13 @@ class Classes(Output):
         first = np.append(np.full(count, 0.3), np.zeros(self.n_classes))
         best = minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": 60}).x
         self.slopes, self.bias = best[:count] / sizes, start + best[count:]
+        self.kinship = fit_kinship(scores, self._logits(scores), y, weight)
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(np.tensordot(self.slopes, self._readings(scores), 1) + self.bias, axis=1)
+        return softmax(corrected(self._logits(scores), scores, self.kinship), axis=1)
+
+    def _logits(self, scores: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.slopes, self._readings(scores), 1) + self.bias
 
     def _readings(self, scores: np.ndarray) -> np.ndarray:
         """A score estimates how far a class's probability is from its frequency.

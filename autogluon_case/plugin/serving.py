@@ -63,7 +63,7 @@ def _untie(settings: dict[str, Any]) -> None:
 
 
 def _models(generator: Any) -> list[Any]:
-    found = []
+    found: list[Any] = []
     for transformer in _transformers(generator):
         is_case = isinstance(transformer, CASETransformer)
         found += transformer.encoder_.parts if is_case else [transformer.sentence_model_]

@@ -8,6 +8,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from autogluon.features.generators import AutoMLPipelineFeatureGenerator, BulkFeatureGenerator
 from autogluon.tabular import TabularPredictor
 from huggingface_hub import constants
@@ -61,6 +62,18 @@ def outputs(predictor, rows):
     return {name: predict(rows, name).to_numpy().tolist() for name in predictor.model_names()}
 
 
+def ordered_classifier():
+    """Its classes are steps of a number, so it learns their kinship."""
+    X = tiny.features_and_labels(400, seed=3)[0]
+    number = X.select_dtypes("number").iloc[:, 0].rank(pct=True)
+    noisy = number + np.random.RandomState(0).normal(0, 0.15, len(X))
+    fitted = CASEProbeClassifier(model.NAME, depth=0).fit(
+        X, np.digitize(noisy, [0.2, 0.4, 0.6, 0.8])
+    )
+    assert fitted.probe_.head.output.kinship is not None
+    return fitted
+
+
 def freeze():
     # Some rows are in the context, and so read spare prefixes.
     X, y = tiny.features_and_labels(60)
@@ -90,6 +103,7 @@ def freeze():
     estimators["int8"] = CASETransformer(model.NAME, dtype="int8").fit(X[:20], y[:20])
     expected["int8"] = estimators["int8"].embed(rows).tolist()
     estimators["probe classifier"] = CASEProbeClassifier(model.NAME, depth=0).fit(X, y)
+    estimators["ordered classifier"] = ordered_classifier()
     Path("estimators.pkl").write_bytes(pickle.dumps(estimators))
     expected["transformer"] = estimators["transformer"].transform(rows).to_numpy().tolist()
     for name in (name for name in estimators if name.endswith("classifier")):
@@ -97,8 +111,20 @@ def freeze():
     Path("expected.json").write_text(json.dumps(expected))
 
 
+def freeze_prose(target):
+    """With the real models that ``"auto"`` pairs."""
+    fitted, rows = (
+        CASETransformer(n_components=2, dtype="int8").fit(*tiny.prose(6)),
+        tiny.prose(8, 1)[0],
+    )
+    stored = {"transformer": fitted, "rows": rows.to_dict("list")}
+    with target.open("xb") as file:
+        pickle.dump(stored | {"expected": fitted.transform(rows).to_numpy().tolist()}, file)
+
+
 if __name__ == "__main__":
     target = Path(__file__).resolve().with_name(f"predictors-{sys.argv[1]}.tar.xz")
+    freeze_prose(target.with_name(f"prose-{sys.argv[1]}.pkl"))
     with tempfile.TemporaryDirectory() as hub, tempfile.TemporaryDirectory() as folder:
         model.build(hub)
         constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE = hub, True
