@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -23,7 +24,7 @@ from autogluon_case.encoders.recipes import DEFAULT_MODEL
 from autogluon_case.engine import hardware, int8
 from autogluon_case.engine.backbone import Backbone, EngineSpec
 from autogluon_case.engine.loading import load_model, load_tokenizer, text_config
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL
+from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.text.cells import column_texts
 from autogluon_case.text.columns import TableProfile
@@ -46,7 +47,7 @@ Method = Callable[[pd.DataFrame], object]
 
 
 class Primed:
-    """What ``"auto"`` runs on a table like ``train``, in the given dtype, past the caches."""
+    """What the default model runs on a table like ``train``, in the given dtype, past the caches."""
 
     def __init__(self, train: pd.DataFrame, label: str, dtype: str) -> None:
         features, source = train.drop(columns=label), ModelSource.pin(DEFAULT_MODEL)
@@ -95,13 +96,15 @@ def e5_methods(features: pd.DataFrame) -> dict[str, Method]:
     shipped = {name: skrub.LLMEncoder().fit(features[name].dropna().head(200)) for name in names}
     model = SentenceTransformer(DEFAULT_SENTENCE_MODEL, device="cpu", model_kwargs={"dtype": FLOAT})
 
-    def tuned(rows: pd.DataFrame) -> object:
-        cells = {text for name in names for text in column_texts(rows[name], short=True)}
-        return model.encode(sorted(cells), batch_size=16, show_progress_bar=False)
+    ours = replace(SentenceModel.pin(DEFAULT_SENTENCE_MODEL), int8=True)
+
+    def cells(rows: pd.DataFrame) -> list[str]:
+        return sorted({text for name in names for text in column_texts(rows[name], short=True)})
 
     return {
         "skrub's e5": lambda rows: [each.transform(rows[name]) for name, each in shipped.items()],
-        "e5, tuned": tuned,
+        "e5, tuned": lambda rows: model.encode(cells(rows), batch_size=16, show_progress_bar=False),
+        "our e5, int8": lambda rows: ours.compute(cells(rows), "cpu"),
     }
 
 

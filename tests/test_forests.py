@@ -1,5 +1,6 @@
 """Forests under a time limit, on a clock that their trees move on."""
 
+import logging
 import time
 from types import SimpleNamespace
 
@@ -51,6 +52,10 @@ def test_forests_are_cut_or_left_out(fit, monkeypatch, problem, tree_seconds, tr
         assert predictor.model_info(name)["hyperparameters_fit"]["n_estimators"] in trees
 
 
-def test_they_keep_their_keys(fit):
+def test_they_keep_their_keys_and_are_not_announced(fit, caplog, monkeypatch):
+    announcer = logging.getLogger("autogluon.tabular.trainer.model_presets.presets")
+    caplog.set_level(logging.INFO, announcer.name)
+    monkeypatch.setattr(announcer, "handlers", [caplog.handler])
     options = {"hyperparameters": FORESTS, "time_limit": 1000, "included_model_types": ["RF"]}
     assert fit(tiny.table(), **options).model_names()[:-1] == ["RandomForest"]
+    assert "Custom Model Type" not in caplog.text

@@ -25,6 +25,12 @@ logging.getLogger("autogluon.tabular.trainer.model_presets.presets").addFilter(
 
 
 class TimedRFModel(RFModel):
+    _trees: int | None = None  # As many as the time limit allows.
+
+    def _get_model_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        params = super()._get_model_params(*args, **kwargs)
+        return params | {"n_estimators": self._trees} if self._trees else params
+
     def _fit(
         self,
         X: pd.DataFrame,
@@ -42,7 +48,7 @@ class TimedRFModel(RFModel):
                 raise TimeLimitExceeded
             if trees < wanted:
                 logger.info(f"\tTo keep its time limit, the forest grows {trees} trees.")
-            self.params["n_estimators"], time_limit = trees, end - time.monotonic()
+            self._trees, time_limit = trees, end - time.monotonic()
         super()._fit(X, y, num_cpus, time_limit, **kwargs)
 
     def _trial(self, X: pd.DataFrame, y: pd.Series, num_cpus: int) -> Callable[[int, int], object]:
