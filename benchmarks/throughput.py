@@ -47,7 +47,7 @@ Method = Callable[[pd.DataFrame], object]
 
 
 class Primed:
-    """What the default model runs on a table like ``train``, in the given dtype, past the caches."""
+    """The default model as it runs on a table like ``train``, in one dtype, past the caches."""
 
     def __init__(self, train: pd.DataFrame, label: str, dtype: str) -> None:
         features, source = train.drop(columns=label), ModelSource.pin(DEFAULT_MODEL)

@@ -97,8 +97,7 @@ RECIPES = {
 RECIPES["terse"] = replace(
     RECIPES["plain"],
     row_format="terse",
-    context_tokens=128,
-    context_stretch=2,
+    context_tokens=64,
     readout=((0.63, "mean"), (0.77, "last"), (0.63, "cells")),
 )
 

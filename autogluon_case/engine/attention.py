@@ -17,7 +17,7 @@ from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.linear import Linear, can_pack
 
 TILE = 512
-_TOKENS_AT_ONCE = 768
+_SCORES_AT_ONCE = 3 << 19  # They stay in a cache.
 _SHIFT = 56.0
 _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
@@ -72,20 +72,17 @@ class PrefixAttention:
         to agree gives None.
         """
         output, slots = torch.empty(query.shape), batch.grid_slot[asking].numpy()
-        rows = (
-            key.float().contiguous().numpy(),
-            value.float().contiguous().numpy(),
-            batch.grid.numpy(),
-        )
-        for head, start in product(range(query.shape[1]), range(0, len(query), _TOKENS_AT_ONCE)):
-            block = slice(start, start + _TOKENS_AT_ONCE)
+        rows = [part.contiguous().numpy() for part in (key.float(), value.float(), batch.grid)]
+        attend = within_rows.attention(query.shape[-1])
+        step = _SCORES_AT_ONCE // (query.shape[2] * min(self.length, TILE))
+        for head, start in product(range(query.shape[1]), range(0, len(query), step)):
+            block = slice(start, start + step)
             queries = query[block, head].contiguous()
-            parts = (
-                mix(scores(queries, "sigmoid")) for scores, mix in (t[head] for t in self._tiles)
-            )
+            maps = (tile[head] for tile in self._tiles)
+            parts = (mix(scores(queries, "sigmoid")) for scores, mix in maps)
             sums = reduce(Tensor.add_, parts, next(parts).float())
             asked = (queries.float().numpy(), slots[block], sums.numpy(), math.exp(_SHIFT))
-            largest = within_rows.attend(head, *rows, *asked, output[block].numpy())
+            largest = attend(head, *rows, *asked, output[block].numpy())
             if not largest < math.exp(_SHIFT) * torch.finfo(query.dtype).eps / 4:
                 return None
         return output.to(query.dtype)
