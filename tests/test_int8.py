@@ -39,6 +39,8 @@ def test_fused_steps_give_what_floats_give(seed, activation, width):
     down = Linear(torch.randn(32, width), torch.randn(32))
     for part in (Normalised(gate, 1e-5), FeedForward(gate, up, down, activation, 1e-5)):
         assert tiny.relative_error(int8.in_int8(part, x[:100])(x[100:]), part(x[100:])) < 0.04
+        rounded, onto = int8.in_int8(part, x), torch.randn_like(part(x))
+        torch.testing.assert_close(rounded(x, onto=onto), rounded(x) + onto)
 
 
 @pytest.mark.parametrize("value", [np.inf, np.nan])

@@ -11,7 +11,7 @@ from torch import Tensor
 from autogluon_case.engine.attention import TILE, PrefixAttention
 from autogluon_case.engine.batch import Batch, Row
 from autogluon_case.engine.hardware import spread_layers
-from autogluon_case.engine.int8 import calibration_ids, in_int8
+from autogluon_case.engine.int8 import Rounded, calibration_ids, in_int8
 from autogluon_case.engine.linear import FeedForward, Linear, Normalised, normalise
 from autogluon_case.engine.workers import Map, in_turn
 
@@ -103,9 +103,8 @@ class _Layer:
         return query.unflatten(1, (self.key_heads, -1)), key, value
 
     def finish(self, x: Tensor, attended: Tensor) -> Tensor:
-        update = self.parts["out"](attended.reshape(len(x), -1))
-        x = x + self._normalised(update, self.after_attention)
-        return x.add_(self._normalised(self.parts["mlp"](x), self.after_mlp))
+        x = self._plus(x, "out", attended.reshape(len(x), -1), self.after_attention)
+        return self._plus(x, "mlp", x, self.after_mlp)
 
     def in_bfloat16(self) -> "_Layer":
         twin = copy.copy(self)
@@ -113,8 +112,11 @@ class _Layer:
         twin.parts = {name: part.to(twin.dtype) for name, part in self.parts.items()}
         return twin
 
-    def _normalised(self, update: Tensor, weight: Tensor | None) -> Tensor:
-        return update if weight is None else normalise(update, self.eps, weight)
+    def _plus(self, x: Tensor, name: str, inputs: Tensor, norm: Tensor | None) -> Tensor:
+        part = self.parts[name]
+        if norm is not None:
+            return x + normalise(part(inputs), self.eps, norm)
+        return part(inputs, onto=x) if isinstance(part, Rounded) else x + part(inputs)
 
 
 class SharedPrefixDecoder:

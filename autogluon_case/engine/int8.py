@@ -6,6 +6,7 @@ of channels. The weights undo both.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -55,7 +56,13 @@ class Packed:
         )
 
 
-class _Map:
+class Rounded(ABC):
+    @abstractmethod
+    def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """The part's output. ``onto`` is added in the pass that rescales it."""
+
+
+class _Map(Rounded):
     """Several maps of one input, side by side. With ``eps``, they normalise it first."""
 
     def __init__(self, maps: list[Linear], sample: Tensor, eps: float | None = None) -> None:
@@ -77,15 +84,17 @@ class _Map:
         scale, square = sizes
         return steps, scale if self._eps is None else scale / np.sqrt(square + self._eps)
 
-    def apply(self, steps: Tensor, scale: np.ndarray) -> Tensor:
+    def apply(self, steps: Tensor, scale: np.ndarray, onto: Tensor | None) -> Tensor:
         y, scales = self.product(steps), torch.from_numpy(scale)[:, None]
-        return y.mul_(scales) if self.bias is None else torch.addcmul(self.bias, y, scales, out=y)
+        if self.bias is not None:
+            onto = self.bias if onto is None else onto + self.bias
+        return y.mul_(scales) if onto is None else torch.addcmul(onto, y, scales, out=y)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return self.apply(*self.round(x))
+    def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        return self.apply(*self.round(x), onto)
 
 
-class _FeedForward:
+class _FeedForward(Rounded):
     def __init__(self, part: FeedForward, sample: Tensor) -> None:
         self._both = _Map([part.gate, part.up], sample, part.eps)
         self._down = _Map([part.down], part.hidden(sample))
@@ -93,17 +102,17 @@ class _FeedForward:
         width, bias = len(self._down.smoothing), self._both.bias
         self._bias = np.zeros(2 * width, np.float32) if bias is None else bias.numpy()
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         down, (steps, scale) = self._down, self._both.round(x)
         products = self._both.product(steps).numpy()
         steps = torch.empty(len(x), len(down.smoothing), dtype=torch.uint8)
         round_gated(
             products, scale, self._bias, self._is_gelu, down.smoothing, down.block, steps.numpy()
         )
-        return down.apply(steps, scale)
+        return down.apply(steps, scale, onto)
 
 
-def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Callable[[Tensor], Tensor]:
+def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Rounded:
     """``sample`` is some of the part's input."""
     if isinstance(part, FeedForward):
         return _FeedForward(part, sample)

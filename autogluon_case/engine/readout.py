@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 import torch
@@ -53,7 +54,7 @@ class Readout:
         return [f"{pooling} {number}" for number, pooling in enumerate(poolings)]
 
     def pool(self, states: dict[int, Tensor], batch: Batch, queries: Sequence[Query]) -> Tensor:
-        blocks = []
+        blocks, by_row = [], cache(lambda layer: states[layer][batch.grid])
         for layer, pooling in self.taps:
             state = states[layer]
             if pooling == "last":
@@ -62,7 +63,7 @@ class Readout:
                 continue
             for_row = (lambda q: q.spans) if pooling == "cells" else (lambda q: [(0, len(q.ids))])
             spans = torch.tensor([for_row(query) for query in queries], dtype=torch.long)
-            blocks.append(_span_means(state[batch.grid], spans).flatten(1).cpu())
+            blocks.append(_span_means(by_row(layer), spans).flatten(1).cpu())
         return torch.cat(blocks, dim=1)
 
 

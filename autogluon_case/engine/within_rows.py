@@ -29,8 +29,8 @@ def attention(width: int) -> Callable[..., f32]:
     ) -> f32:
         """Fills one key head of ``output``, and gives the largest sum of weights, ``exp(score)``.
 
-        ``slots`` are the queries' places in ``grid``. ``earlier`` holds their weighted sums over the
-        prefix, followed by the sum of those weights. It and ``query`` hold that head alone.
+        ``slots`` are the queries' places in ``grid``. ``earlier`` holds their weighted sums over
+        the prefix, followed by the sum of those weights. It and ``query`` hold that head alone.
         """
         longest, (count, group, _) = grid.shape[1], query.shape
         seen, weights = np.empty(longest + _AT_ONCE, np.uint64), np.empty(longest + _AT_ONCE, f32)
