@@ -94,6 +94,11 @@ def on_prose(table: Table, reader: str, cache: Path) -> dict[str, Any]:
     return {"table": table.name, "reader": reader} | judge(probe, train, test)
 
 
+def on_few_reviews(table: Table, model: str, cache: Path) -> dict[str, Any]:
+    train, test = embedded(table, LANGUAGE_ROWS, cache, LANGUAGE_ROWS, model=model, dtype="int8")
+    return {"model": model} | judge(probe, train, test)
+
+
 def with_means(results: pd.DataFrame, by: str) -> str:
     scores = results.pivot_table("score", "table", by).dropna()
     scores.loc["mean"] = scores.mean()
@@ -138,6 +143,10 @@ def main() -> None:
             path = args.out / "prose" / f"{name} {reader}.json"
             stored(path, partial(on_prose, tables[name], reader, cache))
         print(with_means(load_results(args.out / "prose"), "reader"))
+        for model in (DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL, "auto"):
+            path = args.out / "reviews" / f"{Path(model).name}.json"
+            stored(path, partial(on_few_reviews, tables["clothing_reviews"], model, cache))
+        print(markdown(load_results(args.out / "reviews").set_index("model")))
 
 
 if __name__ == "__main__":
