@@ -163,7 +163,8 @@ def _layer_seconds(spec: EngineSpec, prefix: list[int], trial: list[Query], time
         spec.embed(prefix, trial)
         return spec.readout.depth * sum(len(query.ids) for query in trial)
 
-    return timer(("layers", spec.source), embed, lambda: spec.embed(prefix, trial[:1]))
+    # The first run of a shape also builds its kernels, which would weigh on so short a trial.
+    return timer(("layers", spec.source), embed, embed)
 
 
 def _spec(reader: Reader, runtime: Runtime) -> EngineSpec:
