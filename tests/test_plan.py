@@ -6,6 +6,7 @@ import pytest
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer, TimeBudgetError
+from autogluon_case.encoders.plan import Stopwatch
 from autogluon_case.engine import backbone, loading
 from autogluon_case.engine.embedder import recent_vectors
 from autogluon_case.plugin.seam import generator_of
@@ -153,6 +154,17 @@ def test_the_estimate_is_near_and_a_warm_cache_costs_nothing(deep, clock, tmp_pa
     estimator.fit_transform(X, y)
     assert 0.7 < (clock.now - start) / estimate < 1.3
     assert estimator.set_params(time_limit=estimate / 4).fit(X, y).depth_ == 3
+
+
+@pytest.mark.parametrize(("seconds", "rate"), [([0.2, 0.05, 0.07, 0.01], 0.05), ([3, 1], 3)])
+def test_only_a_short_trial_is_repeated(clock, seconds, rate):
+    turns = iter(seconds)
+
+    def work():
+        clock.now += next(turns)
+        return 1
+
+    assert Stopwatch()("trial", work, lambda: None) == pytest.approx(rate)
 
 
 @pytest.mark.parametrize("verbose", [True, False])

@@ -78,7 +78,10 @@ class Timer(Protocol):
     def __call__(
         self, key: Hashable, work: Callable[[], float], warm_up: Callable[[], object]
     ) -> float:
-        """Seconds for each unit of ``work``, which returns its units. Run once for each key."""
+        """Seconds for each unit of ``work``, which returns its units and may be repeated.
+
+        It is timed once for each key.
+        """
 
 
 class ModelEncoder(ABC):

@@ -49,6 +49,7 @@ def cell_seconds(
     if not as_new and len(sentences := model.uncached(sentences)) <= 2 * _TRIAL_SENTENCES:
         return 0.0
     trial = sentences[:: max(1, len(sentences) // _TRIAL_SENTENCES)]
-    run = model.compute if as_new else model.encode
-    each = timer("cells", lambda: len(run(trial, device)), lambda: model.compute([""], device))
+    each = timer(
+        "cells", lambda: len(model.compute(trial, device)), lambda: model.compute([""], device)
+    )
     return each * len(sentences)

@@ -32,6 +32,7 @@ _DOWNLOAD_SECONDS = 60
 _LARGER_MODEL_HEADROOM = 8
 _SECONDS_TO_BAG = 120
 _TIMED_ROWS = 256
+_MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
 _SOLVER_PASSES = 50  # Over the blocks: the fewest that give a sound probe.
 _FOREST_SHARE = 1 / 3  # Of the time left: the models that follow it are often better.
 _FEWEST_TREES = 40  # As in AutoGluon's own forests.
@@ -113,9 +114,14 @@ class Stopwatch:
     ) -> float:
         if key not in self._rates:
             warm_up()  # Loading is not throughput.
-            start = time.monotonic()
-            units = work()
-            self._rates[key] = (time.monotonic() - start) / units
+            # A short trial is repeated: new kernels, fresh memory or one pause can double it.
+            rates, end = [], time.monotonic() + _TRIAL_SECONDS
+            for _ in range(_MOST_TRIALS):
+                start, units = time.monotonic(), work()
+                rates.append((time.monotonic() - start) / units)
+                if time.monotonic() > end:
+                    break
+            self._rates[key] = min(rates)
         return self._rates[key]
 
 

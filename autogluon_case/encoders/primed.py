@@ -163,8 +163,7 @@ def _layer_seconds(spec: EngineSpec, prefix: list[int], trial: list[Query], time
         spec.embed(prefix, trial)
         return spec.readout.depth * sum(len(query.ids) for query in trial)
 
-    # The first run of a shape also builds its kernels, which would weigh on so short a trial.
-    return timer(("layers", spec.source), embed, embed)
+    return timer(("layers", spec.source), embed, lambda: spec.embed(prefix, trial[:1]))
 
 
 def _spec(reader: Reader, runtime: Runtime) -> EngineSpec:
