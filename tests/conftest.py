@@ -10,6 +10,7 @@ os.environ["MPLBACKEND"] = "Agg"
 
 import pytest
 from autogluon.common.utils import utils
+from autogluon.common.utils.resource_utils import ResourceManager
 from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
@@ -45,6 +46,12 @@ def llama(checkpoint):
 @pytest.fixture(autouse=True)
 def _no_vectors_from_other_tests():
     recent_vectors.clear()
+
+
+@pytest.fixture(autouse=True)
+def _no_memory_from_other_tests(monkeypatch):
+    """AutoGluon thins its n-grams by the size of the process, which earlier tests' models swell."""
+    monkeypatch.setattr(ResourceManager, "get_memory_rss", staticmethod(lambda: 1 << 20))
 
 
 @pytest.fixture(scope="session")
