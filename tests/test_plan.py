@@ -156,7 +156,7 @@ def test_the_estimate_is_near_and_a_warm_cache_costs_nothing(deep, clock, tmp_pa
     assert estimator.set_params(time_limit=estimate / 4).fit(X, y).depth_ == 3
 
 
-@pytest.mark.parametrize(("seconds", "rate"), [([0.2, 0.05, 0.07, 0.01], 0.05), ([3, 1], 3)])
+@pytest.mark.parametrize(("seconds", "rate"), [([0.2, 0.05, 0.07, 0.01], 0.07), ([3, 1], 3)])
 def test_only_a_short_trial_is_repeated(clock, seconds, rate):
     turns = iter(seconds)
 

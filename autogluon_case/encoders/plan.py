@@ -121,7 +121,7 @@ class Stopwatch:
                 rates.append((time.monotonic() - start) / units)
                 if time.monotonic() > end:
                     break
-            self._rates[key] = min(rates)
+            self._rates[key] = float(np.median(rates))
         return self._rates[key]
 
 
