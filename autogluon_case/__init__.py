@@ -4,21 +4,21 @@ Importing this package registers its presets and models, and wraps the construct
 ``TabularPredictor``.
 """
 
-from autogluon_case.encoders.plan import TimeBudgetError
 from autogluon_case.engine.hub import ModelUnavailableError
-from autogluon_case.estimators import migrations as _migrations
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.estimators.classifier import CASEClassifier
 from autogluon_case.estimators.probe import CASEProbeClassifier, CASEProbeRegressor
 from autogluon_case.estimators.transformer import CASETransformer
+from autogluon_case.heads.base import TimeBudgetError
+from autogluon_case.plugin import migrations as _migrations
 from autogluon_case.plugin import presets as _presets
-from autogluon_case.plugin import seam as _seam
+from autogluon_case.plugin import seam as _seam  # noqa: F401
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.inspection import explain, grouped_importance, plot_rows, prompt_text
 from autogluon_case.plugin.predictor import CASEPredictor
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "CASEClassifier",
     "CASEFeatureGenerator",
@@ -38,4 +38,3 @@ __all__ = [
 
 _migrations.install()
 _presets.register()
-_seam.install()

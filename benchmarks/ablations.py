@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
+from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, stored
 from benchmarks.contenders import ABLATIONS, MAIN, run
 
 SUBSET = ["play_store_apps", "spotify", "ramen_ratings"]
 CONTENDERS = MAIN | ABLATIONS
 
 
-def measure(name: str, table: Table, rows: int, out: Path) -> dict[str, Any]:
+def measure(name: str, table: Dataset, rows: int, out: Path) -> dict[str, Any]:
     job = {"contender": name, "table": table.name, "rows": rows}
     return job | run(CONTENDERS[name], table, rows, 0, out / "vectors")
 

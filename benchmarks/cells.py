@@ -13,25 +13,30 @@ from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
 from autogluon_case import CellTransformer
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
-from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
-from autogluon_case.heads.cell_learner import CellLearner, Examples
-from autogluon_case.text.cells import column_texts
-from autogluon_case.text.sentences import DEFAULT_TEMPLATE
-from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.cells import cell_hashes, cell_numbers
+from autogluon_case.heads.base import Examples
+from autogluon_case.heads.cell_inputs import HASHES, NUMBERS, FrozenInputs, LearnedInputs
+from autogluon_case.heads.cell_learner import CellLearner
+from autogluon_case.planning.budget import Budget
+from autogluon_case.table.spec import Table
+from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, stored
 
 PLOTTED = [("bank_marketing", "month"), ("bank_marketing", "job"), ("pima_diabetes", "Age")]
 
 
-def measure(table: Table, seed: int, width: int) -> dict[str, Any]:
+def measure(table: Dataset, seed: int, width: int) -> dict[str, Any]:
     frame = table.read()
     y, classes = pd.factorize(frame.pop(table.label), sort=True)
     known, test = train_test_split(np.arange(len(y)), test_size=0.3, stratify=y, random_state=seed)
     train, valid = train_test_split(known, test_size=0.2, stratify=y[known], random_state=seed)
-    texts = pd.DataFrame({name: column_texts(frame[name], short=True) for name in frame})
+    cells, names = Table.judge(frame), list(frame)
+    blocks = Blocks(vectors=CellTransformer().fit(frame).embed(frame))
+    blocks |= {HASHES: cell_hashes(cells, names), NUMBERS: cell_numbers(cells, names)}
+    taught, held = (Examples(blocks.take(r), y[r], np.ones(len(r))) for r in (train, valid))
     variants: dict[str, FrozenInputs | LearnedInputs] = {
-        "LM": FrozenInputs(SentenceModel.pin(DEFAULT_SENTENCE_MODEL), DEFAULT_TEMPLATE, "cpu"),
-        "base": LearnedInputs(texts.iloc[train]),
+        "LM": FrozenInputs.fit(taught.blocks, "vectors"),
+        "base": LearnedInputs.fit(taught.blocks),
     }
     predictions = {}
     for architecture in ("resnet", "mlp", "ft"):
@@ -39,10 +44,9 @@ def measure(table: Table, seed: int, width: int) -> dict[str, Any]:
             learner = CellLearner(
                 inputs, architecture, len(classes), width, min_delta=0.01, seed=seed
             )
-            learner.fit(*(Examples(texts.iloc[rows], y[rows]) for rows in (train, valid)))  # type: ignore[arg-type]
-            predictions[f"{architecture} {variant}"] = learner.predict_proba(
-                texts.iloc[test]
-            ).argmax(1)
+            learner.fit(*taught, Budget(), held)
+            found = learner.predict(blocks.take(test), len(test))
+            predictions[f"{architecture} {variant}"] = found.argmax(1)
     numbers = pd.get_dummies(frame).to_numpy(float)
     for name, trees in {"RF": RandomForestClassifier, "XGB": XGBClassifier}.items():
         predictions[name] = (
@@ -53,7 +57,7 @@ def measure(table: Table, seed: int, width: int) -> dict[str, Any]:
     }
 
 
-def plot_values(tables: dict[str, Table], path: Path) -> None:
+def plot_values(tables: dict[str, Dataset], path: Path) -> None:
     figure, axes = plt.subplots(1, len(PLOTTED), figsize=(12, 3.8), layout="constrained")
     for ax, (table, column) in zip(axes, PLOTTED, strict=True):
         values = tables[table].read()[[column]].drop_duplicates()

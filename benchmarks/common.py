@@ -15,7 +15,7 @@ TEST_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Table:
+class Dataset:
     name: str
     label: str
     problem_type: str
@@ -33,10 +33,10 @@ class Table:
         return frame.iloc[test_rows : test_rows + rows], frame.iloc[:test_rows]
 
 
-def read_manifest(folder: Path) -> dict[str, Table]:
+def read_manifest(folder: Path) -> dict[str, Dataset]:
     entries = json.loads((folder / "tables.json").read_text(encoding="utf-8"))
     return {
-        e["name"]: Table(
+        e["name"]: Dataset(
             e["name"], e["label"], e["problem_type"], e["group"], folder / f"{e['name']}.parquet"
         )
         for e in entries

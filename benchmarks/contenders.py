@@ -12,9 +12,9 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
-from autogluon_case.engine.embedder import recent_vectors
-from autogluon_case.text.columns import TableProfile
-from benchmarks.common import Table, score
+from autogluon_case.engine import memory
+from autogluon_case.table.spec import Table
+from benchmarks.common import Dataset, score
 
 SHARED_MODELS: dict[str, Any] = {"GBM": {}, "XT": {}, "LR": {}}
 PROBES = [{}, {"embedding": False, "ag_args": {"name_suffix": "NoLM"}}]
@@ -66,11 +66,11 @@ ABLATIONS = {
 }
 
 
-def run(contender: Contender, table: Table, rows: int, seed: int, cache: Path) -> dict[str, Any]:
+def run(contender: Contender, table: Dataset, rows: int, seed: int, cache: Path) -> dict[str, Any]:
     train, test = table.split(rows, seed)
     if contender.cipher:
         train, test = (_encipher(frame, table.label) for frame in (train, test))
-    recent_vectors.clear()
+    memory.vectors.clear()
     start = time.perf_counter()
     if contender.skrub:
         train, test = add_skrub(contender.skrub, train, test, table.label)
@@ -78,7 +78,9 @@ def run(contender: Contender, table: Table, rows: int, seed: int, cache: Path) -
     if contender.case is not None:
         options = dict(contender.case)
         if contender.reverse_columns:
-            options["columns"] = TableProfile(train.drop(columns=table.label)).choose("auto")[::-1]
+            options["columns"] = Table.judge(train.drop(columns=table.label)).spec.choose("auto")[
+                ::-1
+            ]
         generator = CASEFeatureGenerator(cache_dir=cache, **options)
     models = SHARED_MODELS | ({"CASE-PROBE": PROBES} if contender.probe else {})
     if contender.cells:

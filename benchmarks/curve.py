@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from autogluon_case import CASEProbeRegressor
-from benchmarks.common import Table, markdown, parser, read_manifest, stored
+from benchmarks.common import Dataset, markdown, parser, read_manifest, stored
 from benchmarks.speed import in_own_process, peak_gigabytes, timed
 
 SIZES = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)
 TEST_ROWS = 3000
 
 
-def paired(table: Table, rows: int) -> list[pd.DataFrame]:
+def paired(table: Dataset, rows: int) -> list[pd.DataFrame]:
     """Any number of distinct rows, and test rows from other sources than theirs.
 
     Each joins the name of one real row to another row, and takes the mean of their targets.
@@ -28,7 +28,7 @@ def paired(table: Table, rows: int) -> list[pd.DataFrame]:
     return parts
 
 
-def measure(table: Table, rows: int) -> dict[str, Any]:
+def measure(table: Dataset, rows: int) -> dict[str, Any]:
     train, test = paired(table, max(SIZES))
     labels, truth = train.pop(table.label), test.pop(table.label)
     probe = CASEProbeRegressor(depth=0, verbose=False).fit(train[:20], labels[:20])  # Loads it.

@@ -11,16 +11,16 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, explain
-from autogluon_case.engine.embedder import recent_vectors
-from autogluon_case.text.words import word_spans
-from benchmarks.common import Table, markdown, parser, read_manifest, stored
+from autogluon_case.engine import memory
+from autogluon_case.table.words import word_spans
+from benchmarks.common import Dataset, markdown, parser, read_manifest, stored
 from benchmarks.speed import timed
 
 TABLES = ["ramen_ratings", "play_store_apps", "wine_vivino_price"]
 ROWS = 40
 
 
-def fitted(table: Table, train: pd.DataFrame, folder: str, **options: Any) -> TabularPredictor:
+def fitted(table: Dataset, train: pd.DataFrame, folder: str, **options: Any) -> TabularPredictor:
     return TabularPredictor(table.label, path=f"{folder}/fit", verbosity=0).fit(
         train,
         feature_generator=CASEFeatureGenerator(**options),
@@ -28,7 +28,7 @@ def fitted(table: Table, train: pd.DataFrame, folder: str, **options: Any) -> Ta
     )
 
 
-def faithfulness(table: Table, out: Path) -> dict[str, float]:
+def faithfulness(table: Dataset, out: Path) -> dict[str, float]:
     """The deletions are made and predicted here, apart from ``explain``'s own."""
     train, test = table.split(512, 0)
     rows = test.head(ROWS)
@@ -57,7 +57,7 @@ def faithfulness(table: Table, out: Path) -> dict[str, float]:
     return {"top word": top, "random word": float(drawn), "ratio": top / float(drawn)}
 
 
-def seconds(table: Table) -> dict[str, float]:
+def seconds(table: Dataset) -> dict[str, float]:
     """For ten reviews of 50 words, at full depth."""
     frame = table.read()
     longest = frame.select_dtypes(object).map(str).map(len).mean().idxmax()
@@ -65,7 +65,7 @@ def seconds(table: Table) -> dict[str, float]:
     frame[longest] = frame[longest].str.split().str[:50].str.join(" ")
     with tempfile.TemporaryDirectory() as folder:
         predictor = fitted(table, frame[10:], folder)
-        recent_vectors.clear()
+        memory.vectors.clear()
         return {"seconds": timed(lambda: explain(predictor, frame[:10], verbose=False))[0]}
 
 

@@ -16,7 +16,7 @@ from scipy import stats
 
 from autogluon_case import CASEFeatureGenerator
 from benchmarks.common import (
-    Table,
+    Dataset,
     load_results,
     markdown,
     model_scores,
@@ -38,7 +38,7 @@ VALIDATION: dict[str, dict[str, Any]] = {
 CONTENDERS = ["stock", "e5", "stock, bagged", "e5, bagged", "CASE, unbagged", "CASE"]
 
 
-def measure(contender: str, table: Table, seed: int, out: Path) -> dict[str, Any]:
+def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, Any]:
     train, test = table.split(ROWS, seed)
     encoder, _, validation = contender.partition(", ")
     options = VALIDATION[validation]

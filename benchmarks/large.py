@@ -18,11 +18,11 @@ from autogluon.tabular import TabularPredictor
 from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
-from autogluon_case.encoders.recipes import MULTILINGUAL_MODEL
-from autogluon_case.plugin.portfolio import time_forests
+from autogluon_case.planning.catalogue import MULTILINGUAL_MODEL
+from autogluon_case.plugin.portfolio import use_stand_ins
 from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import (
-    Table,
+    Dataset,
     load_results,
     markdown,
     model_scores,
@@ -64,20 +64,20 @@ def fit(train: pd.DataFrame, test: pd.DataFrame, label: str, **options: Any) -> 
         }
 
 
-def tfidf(table: Table) -> dict[str, Any]:
+def tfidf(table: Dataset) -> dict[str, Any]:
     """The bar for other languages. It runs alone, outside AutoGluon."""
     inferred = infer_problem_type(table.read()[table.label], silent=True)
     train, test = embedded(replace(table, problem_type=inferred), ROWS, None, TEST_ROWS, depth=0)
     return {"contender": "TF-IDF", "table": table.name} | judge(character_tfidf, train, test)
 
 
-def measure(contender: str, table: Table) -> dict[str, Any]:
+def measure(contender: str, table: Dataset) -> dict[str, Any]:
     parts, options, encoding = list(table.split(ROWS, 0, TEST_ROWS)), {}, 0.0
     if contender == "CASE":
         options = {"feature_generator": CASEFeatureGenerator()}
     else:
         options = {"hyperparameters": get_hyperparameter_config("default")}
-        time_forests(options["hyperparameters"])
+        use_stand_ins(options["hyperparameters"], is_timed=True)
     if contender not in ("CASE", "stock"):
         is_foreign = contender == "e5" and table.group == "multilingual"
         encoder = "LLMEncoder" if contender == "e5" else contender
@@ -89,12 +89,12 @@ def measure(contender: str, table: Table) -> dict[str, Any]:
     return {"contender": contender, "table": table.name, "encoding seconds": encoding} | found
 
 
-def million(table: Table) -> dict[str, Any]:
+def million(table: Dataset) -> dict[str, Any]:
     train, test = paired(table, 1_000_000)
     return fit(train, test, table.label, time_limit=900, feature_generator=CASEFeatureGenerator())
 
 
-def estimate(table: Table, rows: int, depth: int | str) -> dict[str, Any]:
+def estimate(table: Dataset, rows: int, depth: int | str) -> dict[str, Any]:
     X, _ = table.split(rows, 0, 0)
     y, case = X.pop(table.label), CASETransformer(depth=depth, verbose=False)
     expected = case.estimate_seconds(X, y)

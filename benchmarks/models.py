@@ -12,10 +12,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.pipeline import make_pipeline
 
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL
-from autogluon_case.text.columns import TableProfile
-from benchmarks.common import Table, load_results, markdown, parser, read_manifest, stored
+from autogluon_case.planning.catalogue import (
+    DEFAULT_MODEL,
+    DEFAULT_SENTENCE_MODEL,
+    MULTILINGUAL_MODEL,
+)
+from autogluon_case.table.spec import Table
+from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, stored
 from benchmarks.probe import UNCUT, Data, embedded, judge, probe
 
 DEPTH_TABLES = ["airbnb_nyc", "spotify"]
@@ -46,7 +49,7 @@ PROSE_READERS: dict[str, dict[str, Any]] = {
 
 def character_tfidf(train: Data, test: Data) -> Any:
     """With a tuned logistic regression or ridge, on all the text columns joined."""
-    texts, later = (part.rows.texts.fillna("").agg(" ".join, axis=1) for part in (train, test))
+    texts, later = (part.texts.fillna("").agg(" ".join, axis=1) for part in (train, test))
     longest = 2 if np.mean([text.count(" ") for text in texts]) < 5 else 5
     tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, longest), sublinear_tf=True)
     head = (
@@ -58,43 +61,43 @@ def character_tfidf(train: Data, test: Data) -> Any:
     return lambda: (fitted.predict_proba if train.n_classes else fitted.predict)(later)
 
 
-def at_depth(table: Table, depth: int, rows: int, cache: Path) -> dict[str, Any]:
+def at_depth(table: Dataset, depth: int, rows: int, cache: Path) -> dict[str, Any]:
     train, test = embedded(table, max(DEPTH_ROWS), cache, TEST_ROWS, depth=depth, **UNCUT)
     job = {"table": table.name, "depth": depth, "rows": rows}
     return job | judge(probe, train.take(np.arange(rows)), test)
 
 
-def by_reader(table: Table, reader: str, cache: Path) -> dict[str, Any]:
+def by_reader(table: Dataset, reader: str, cache: Path) -> dict[str, Any]:
     train, test = embedded(table, LANGUAGE_ROWS, cache, LANGUAGE_ROWS, **READERS[reader])
     head = character_tfidf if reader == "character TF-IDF" else probe
     return {"table": table.name, "reader": reader} | judge(head, train, test)
 
 
-def in_dtype(table: Table, dtype: str, cache: Path) -> dict[str, Any]:
+def in_dtype(table: Dataset, dtype: str, cache: Path) -> dict[str, Any]:
     train, test = embedded(table, 512, cache, 500, model=DEFAULT_MODEL, dtype=dtype)
     return {"table": table.name, "dtype": dtype} | judge(probe, train, test)
 
 
-def with_tokens(table: Table, tokens: str, cache: Path) -> dict[str, Any]:
+def with_tokens(table: Dataset, tokens: str, cache: Path) -> dict[str, Any]:
     recipe, _, fewer_columns = tokens.partition(", ")
     options: dict[str, Any] = {"recipe": recipe, "dtype": "int8"}
     options["depth"] = 8 if recipe == "terse" else 9  # As "auto" takes.
     if fewer_columns:
-        profile = TableProfile(table.read().drop(columns=table.label).head(4000))
-        varied = (name for name in profile.choose("auto") if profile[name].distinct > FEW_VALUES)
+        spec = Table.judge(table.read().drop(columns=table.label).head(4000)).spec
+        varied = (name for name in spec.choose("auto") if spec[name].distinct > FEW_VALUES)
         options["columns"] = tuple(varied)
     train, test = embedded(table, 4000, cache, TEST_ROWS, **options)
     return {"table": table.name, "tokens": tokens} | judge(probe, train, test)
 
 
-def on_prose(table: Table, reader: str, cache: Path) -> dict[str, Any]:
+def on_prose(table: Dataset, reader: str, cache: Path) -> dict[str, Any]:
     rows = PROSE_ROWS[table.name]
     test_rows = min(TEST_ROWS, len(table.read()) - rows)
     train, test = embedded(table, rows, cache, test_rows, dtype="int8", **PROSE_READERS[reader])
     return {"table": table.name, "reader": reader} | judge(probe, train, test)
 
 
-def on_few_reviews(table: Table, model: str, cache: Path) -> dict[str, Any]:
+def on_few_reviews(table: Dataset, model: str, cache: Path) -> dict[str, Any]:
     train, test = embedded(table, LANGUAGE_ROWS, cache, LANGUAGE_ROWS, model=model, dtype="int8")
     return {"model": model} | judge(probe, train, test)
 

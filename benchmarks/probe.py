@@ -21,15 +21,14 @@ from sklearn.model_selection import KFold
 from sklearn.utils.extmath import safe_sparse_dot
 
 from autogluon_case import CASETransformer
-from autogluon_case.encoders import packing
+from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
 from autogluon_case.encoders.table import TableEncoder
-from autogluon_case.encoders.typed import TypedColumns
 from autogluon_case.heads.outputs import Numbers, for_classes
-from autogluon_case.heads.probe import Probe, Rows
-from autogluon_case.text import grams
-from autogluon_case.text.columns import TableProfile
-from benchmarks.common import Table, load_results, markdown, parser, read_manifest, score, stored
+from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.planning.budget import Budget
+from autogluon_case.table.spec import Table
+from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, score, stored
 
 LARGE = ["airbnb_nyc", "spotify", "clothing_reviews", "osha_injuries"]
 SIZES = {128: 512, 512: 512, 4000: 16_000, 16_000: 16_000}  # Rows learnt from: rows embedded.
@@ -39,56 +38,63 @@ PENALTIES = [0.1, 0.3, 1, 3, 10]
 
 
 class Data(NamedTuple):
-    rows: Rows
+    blocks: Blocks
     components: np.ndarray
     y: np.ndarray
-    typed: TypedColumns
     n_classes: int
+    texts: pd.DataFrame
 
     def take(self, which: np.ndarray) -> "Data":
-        parts = (self.rows.take(which), self.components[which], self.y[which])
-        return Data(*parts, self.typed, self.n_classes)
+        parts = self.blocks.take(which), self.components[which], self.y[which]
+        return Data(*parts, self.n_classes, self.texts.iloc[which])
 
 
 @lru_cache(maxsize=1)
 def embedded(
-    table: Table, rows: int, cache: Path | None, test_rows: int, **options: Any
+    table: Dataset, rows: int, cache: Path | None, test_rows: int, **options: Any
 ) -> list[Data]:
     """The training rows and the test rows."""
     train, test = table.split(rows, 0, test_rows)
     labels, is_number = pd.concat([train, test])[table.label], table.problem_type == "regression"
     y = labels.to_numpy(float) if is_number else pd.factorize(labels, sort=True)[0]
-    profile = TableProfile(train.drop(columns=table.label))
+    known = Table.judge(train.drop(columns=table.label))
+    later = Table(test, known.spec)
     kind = "regression" if is_number else "classification"
     case = CASETransformer(cache_dir=cache, target_type=kind, verbose=False, **options)
-    parts = [case.fit_table(profile, train[table.label], train, pack=True)[0]]
-    parts.append(case.apply(test, pack=True))
-    texts, typed = ngram_columns(profile), TypedColumns(profile)
+    parts = (
+        case.fit_table(known, train[table.label], known, for_heads=True)[0],
+        case.apply(later, True),
+    )
+    ngrams, typed = NgramEncoder(ngram_columns(known)), TableEncoder.fit(known)
+    n_classes = 0 if is_number else y.max() + 1
     return [
         Data(
-            Rows(packing.unpack(part.packed), frame[texts], typed(frame)),
+            part.blocks | ngrams.encode(rows) | typed.encode(rows),
             part.columns,
-            targets,
-            typed,
-            0 if is_number else y.max() + 1,
+            own,
+            n_classes,
+            rows.frame[ngrams.columns],
         )
-        for frame, part, targets in zip(
-            (train, test), parts, np.split(y, [len(train)]), strict=True
-        )
+        for rows, part, own in zip((known, later), parts, np.split(y, [len(train)]), strict=True)
     ]
 
 
 def probe(train: Data, test: Data) -> Callable[[], np.ndarray]:
     output = for_classes(train.y, train.n_classes) if train.n_classes else Numbers()
-    fitted = Probe(output, train.typed.categories, train.typed.numbers).fit(train.rows, train.y)
-    return lambda: fitted.predict(test.rows)
+    fitted = Probe(output, ProbeSize.full(len(train.y)))
+    fitted.fit(train.blocks, train.y, np.ones(len(train.y)), Budget())
+    return lambda: fitted.predict(test.blocks, len(test.y))
 
 
 def lightgbm(train: Data, test: Data) -> Callable[[], np.ndarray]:
     """On the table and the PCA columns, stopped early on a fifth of the rows."""
-    X, X_test = (
-        np.hstack([part.rows.table.to_numpy(float), part.components]) for part in (train, test)
+    both, none = (
+        Blocks.stack([train.blocks, test.blocks]),
+        np.empty((len(train.y) + len(test.y), 0)),
     )
+    codes = [pd.factorize(hashes)[0] for hashes in both.get("categories", none).T]
+    columns = [*codes, both.get("numbers", none), np.vstack([train.components, test.components])]
+    X, X_test = np.split(np.column_stack(columns), [len(train.y)])
     held = np.arange(len(X)) % 5 == 0
     held &= np.isin(train.y, train.y[~held]) | (not train.n_classes)
     model: Any = (LGBMClassifier if train.n_classes else LGBMRegressor)(
@@ -98,7 +104,7 @@ def lightgbm(train: Data, test: Data) -> Callable[[], np.ndarray]:
         X[~held],
         train.y[~held],
         eval_set=[(X[held], train.y[held])],
-        categorical_feature=list(range(len(train.typed.categories))),
+        categorical_feature=list(range(len(codes))),
         callbacks=[early_stopping(40, verbose=False)],
     )
 
@@ -114,9 +120,8 @@ def lightgbm(train: Data, test: Data) -> Callable[[], np.ndarray]:
 
 def ridge(train: Data, test: Data) -> Callable[[], np.ndarray]:
     """On the probe's blocks at equal variance. Its penalty and temperature are cross-validated."""
-    ngrams, table = NgramEncoder(), TableEncoder(train.typed.categories, train.typed.numbers)
-    blocks = train.rows.embedding | ngrams.fit(train.rows.texts) | table.fit(train.rows.table)
-    later = test.rows.embedding | ngrams.encode(test.rows.texts) | table.encode(test.rows.table)
+    inputs = Probe(Numbers(), ProbeSize.full(len(train.y)))
+    blocks, later = inputs.fit_features(train.blocks), inputs.features(test.blocks)
     n = len(train.y)
     kernel, cross = np.ones((n, n), np.float32), np.ones((len(test.y), n), np.float32)
     for name, block in blocks.items():
@@ -152,7 +157,6 @@ HEADS = {"probe": probe, "ridge": ridge, "LightGBM": lightgbm}
 
 
 def judge(head: Callable[[Data, Data], Any], train: Data, test: Data) -> dict[str, Any]:
-    grams._remembered.clear()
     start = time.perf_counter()
     predict = head(train, test)
     result = {"seconds": time.perf_counter() - start}
@@ -166,7 +170,7 @@ def judge(head: Callable[[Data, Data], Any], train: Data, test: Data) -> dict[st
     }
 
 
-def measure(name: str, table: Table, rows: int, out: Path) -> dict[str, Any]:
+def measure(name: str, table: Dataset, rows: int, out: Path) -> dict[str, Any]:
     size = SIZES[rows]
     train, test = embedded(table, size, out / "vectors", TEST_ROWS[size], **UNCUT)
     found = judge(HEADS[name], train.take(np.arange(rows)), test)

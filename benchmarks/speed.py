@@ -17,17 +17,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from autogluon_case.encoders.reader import Reader
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, RECIPES
-from autogluon_case.engine.backbone import EngineSpec
+from autogluon_case.encoders.prompt import Prompt
+from autogluon_case.encoders.recipes import RECIPES
 from autogluon_case.engine.batch import Batch, batching_order
+from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.targets import Target
-from benchmarks.common import Table, markdown, parser, read_manifest
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import Target
+from benchmarks.common import Dataset, markdown, parser, read_manifest
 
 COPY_BATCH = 16
 TURN_ROWS = 128
@@ -68,43 +69,49 @@ def matmul_rate(dtype: torch.dtype) -> float:
     return float(max(rates))
 
 
-def flops(spec: EngineSpec, prefix: int, queries: list[Query]) -> float:
+def flops(backend: CausalBackend, prefix: int, queries: list[Query]) -> float:
     """Per row, sharing none. A last layer read at one token needs only the others' keys."""
-    config = text_config(spec.source)
+    config = text_config(backend.source)
     width, keys = config.hidden_size, config.num_key_value_heads * config.head_dim
     lengths = np.array([len(query.ids) for query in queries])
     per_token = 2 * width * (2 * width + 3 * config.intermediate_size) + 4 * width * (
         prefix + lengths / 2
     )
-    full_tokens = lengths * spec.readout.depth - (lengths - 1) * spec.readout.ends_on_last_token
-    return float(np.mean(full_tokens * per_token + lengths * spec.readout.depth * 4 * width * keys))
+    full_tokens = (
+        lengths * backend.readout.depth - (lengths - 1) * backend.readout.ends_on_last_token
+    )
+    return float(
+        np.mean(full_tokens * per_token + lengths * backend.readout.depth * 4 * width * keys)
+    )
 
 
-def engine(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Measured:
-    backbone = spec.backbone()
+def engine(backend: CausalBackend, prefix: list[int], queries: list[Query]) -> Measured:
+    backbone = backend.model()
     priming, _ = timed(lambda: backbone.primed(prefix))
-    latency = np.median([timed(partial(spec.embed, prefix, [query]))[0] for query in queries[:5]])
+    latency = np.median(
+        [timed(partial(backend.embed, prefix, [query]))[0] for query in queries[:5]]
+    )
     # In turns, because a shared machine's speed drifts.
     rates, times, parts = [], [], []
     order = sorted(range(len(queries)), key=lambda row: batching_order(queries[row].ids))
     for start in range(0, len(queries), TURN_ROWS):
         rates.append(matmul_rate(backbone.dtype))
         turn = [queries[row] for row in order[start : start + TURN_ROWS]]
-        seconds, part = timed(partial(spec.embed, prefix, turn))
+        seconds, part = timed(partial(backend.embed, prefix, turn))
         times.append(seconds)
         parts.append(part)
     rates.append(matmul_rate(backbone.dtype))
     seconds, vectors = sum(times), np.vstack(parts)[np.argsort(order)]
-    limit = float(np.mean(rates)) / flops(spec, len(prefix), queries)
+    limit = float(np.mean(rates)) / flops(backend, len(prefix), queries)
     speed = {"rows/s": len(queries) / seconds, "priming s": priming, "one row s": float(latency)}
     return speed | {"peak GB": peak_gigabytes(), "limit rows/s": limit}, vectors
 
 
-def cache_copy(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Measured:
+def cache_copy(backend: CausalBackend, prefix: list[int], queries: list[Query]) -> Measured:
     """transformers, with the prefix's cache copied for each batch. Same layers and dtype."""
-    model = load_model(spec.source, spec.resolve()[1])
-    if spec.readout.depth < len(model.layers):
-        model.layers, model.norm = model.layers[: spec.readout.depth], torch.nn.Identity()
+    model = load_model(backend.source, backend.resolve()[1])
+    if backend.readout.depth < len(model.layers):
+        model.layers, model.norm = model.layers[: backend.readout.depth], torch.nn.Identity()
     name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
     def embed(part: list[Query]) -> torch.Tensor:
@@ -117,11 +124,11 @@ def cache_copy(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Mea
         ).hidden_states
         states = {
             tap.layer: hidden[tap.layer].flatten(0, 1)[batch.grid_slot].float()
-            for tap in spec.readout.taps
+            for tap in backend.readout.taps
         }
-        if spec.readout.ends_on_last_token:
-            states[spec.readout.depth] = states[spec.readout.depth][batch.last]
-        return spec.readout.pool(states, batch, part)
+        if backend.readout.ends_on_last_token:
+            states[backend.readout.depth] = states[backend.readout.depth][batch.last]
+        return backend.readout.pool(states, batch, part)
 
     with torch.inference_mode():
         priming, primed = timed(lambda: model(torch.tensor([prefix]), use_cache=True)[name])
@@ -134,21 +141,21 @@ def cache_copy(spec: EngineSpec, prefix: list[int], queries: list[Query]) -> Mea
     return speed | {"peak GB": peak_gigabytes()}, vectors
 
 
-def measure(table: Table, recipe: str, rows: int) -> pd.DataFrame:
+def measure(table: Dataset, recipe: str, rows: int) -> pd.DataFrame:
     train, test = table.split(512, seed=0)
-    features = train.drop(columns=table.label)
-    reader = Reader.for_table(
-        TableProfile(features), ModelSource.pin(DEFAULT_MODEL), RECIPES[recipe], table.label, 0
+    features = Table.judge(train.drop(columns=table.label))
+    prompt = Prompt.for_table(
+        features, ModelSource.pin(DEFAULT_MODEL), RECIPES[recipe], table.label, 0
     )
-    chooser = reader.chooser(features, Target.read(train[table.label], features))
-    prefix = chooser.guarded(reader.row_format().header()).prefixes[0].tolist()
-    queries = reader.queries(test.head(rows))
-    spec = EngineSpec(reader.source, reader.readout(), "cpu", "auto")
+    chooser = prompt.chooser(features, Target.read(train[table.label], features))
+    prefix = chooser.guarded(prompt.row_format().header()).prefixes[0].tolist()
+    queries = prompt.queries(Table(test.head(rows), features.spec))
+    backend = CausalBackend(prompt.source, prompt.readout(), device="cpu")
     methods = {
-        "engine": partial(engine, spec, prefix, queries),
-        "cache copy": partial(cache_copy, spec, prefix, queries[: max(COPY_BATCH, rows // 4)]),
+        "engine": partial(engine, backend, prefix, queries),
+        "cache copy": partial(cache_copy, backend, prefix, queries[: max(COPY_BATCH, rows // 4)]),
     }
-    in_float32 = EngineSpec(reader.source, reader.readout(), "cpu", "float32")
+    in_float32 = CausalBackend(prompt.source, prompt.readout(), device="cpu", dtype="float32")
     exact = in_own_process(partial(in_float32.embed, prefix, queries[:ERROR_ROWS]))
     results = {}
     for name, method in methods.items():

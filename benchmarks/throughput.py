@@ -18,18 +18,19 @@ import pandas as pd
 import torch
 
 from autogluon_case import CASETransformer
-from autogluon_case.encoders.ladder import Ladder, Rows
 from autogluon_case.encoders.primed import PrimedEncoder
-from autogluon_case.encoders.recipes import DEFAULT_MODEL
+from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine import hardware, int8
-from autogluon_case.engine.backbone import Backbone, EngineSpec
-from autogluon_case.engine.loading import load_model, load_tokenizer, text_config
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
+from autogluon_case.engine.loading import load_tokenizer, text_config
+from autogluon_case.engine.readout import Query
+from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.text.cells import column_texts
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.targets import Target
-from benchmarks.common import Table, markdown, parser, read_manifest
+from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request, Rows
+from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL
+from autogluon_case.table.cells import column_texts
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import Target
+from benchmarks.common import Dataset, markdown, parser, read_manifest
 from benchmarks.contenders import SKRUB_CARDINALITY
 from benchmarks.speed import flops, in_own_process, matmul_rate, timed
 
@@ -50,28 +51,32 @@ class Primed:
     """The default model as it runs on a table like ``train``, in one dtype, past the caches."""
 
     def __init__(self, train: pd.DataFrame, label: str, dtype: str) -> None:
-        features, source = train.drop(columns=label), ModelSource.pin(DEFAULT_MODEL)
-        target = Target.read(train[label], features)
-        ladder = Ladder(source, TableProfile(features), target, "auto", {}, "auto", 0, False)
-        encoder = ladder.rungs(Rows(len(features), features.head(256)))[0]
+        self.table, source = Table.judge(train.drop(columns=label)), ModelSource.pin(DEFAULT_MODEL)
+        target, unset = Target.read(train[label], train), dict.fromkeys(RECIPE_SETTINGS)
+        reader = Reader.of(source, Request(self.table, target, "auto", unset, "auto", 0, dtype))
+        encoder = reader.encoders(Rows(len(train), self.table.sample(256)))[0]
         assert isinstance(encoder, PrimedEncoder)
-        self.reader = reader = encoder.reader
-        context = reader.chooser(features, target).guarded(reader.row_format().header())
+        self.prompt = prompt = encoder.prompt
+        context = prompt.chooser(self.table, target).guarded(prompt.row_format().header())
         self.prefix = context.prefixes[0].tolist()
-        self.spec = EngineSpec(source, reader.readout(), "cpu", dtype)
-        # Its own, since a process keeps only two.
-        model = load_model(source, getattr(torch, "float32" if dtype == "int8" else dtype))
-        self.backbone = Backbone(model, encoder.depth, CPU, int8=dtype == "int8")
+        self.backend = encoder.backend(Runtime("cpu", dtype))
+        self.backbone = self.backend.load()  # Its own, since a process keeps only a few.
+
+    def queries(self, rows: pd.DataFrame) -> list[Query]:
+        return self.prompt.queries(Table(rows, self.table.spec))
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        return self.backbone.embed(self.prefix, self.reader.queries(rows), self.spec.readout)
+        return self.backbone.embed(self.prefix, self.queries(rows), self.backend.readout)
 
     def limit(self, rows: pd.DataFrame) -> float:
         """Rows a second if there were only matmuls. Attention's are never in int8."""
-        queries, width = self.reader.queries(rows), text_config(self.spec.source).hidden_size
+        queries, width = self.queries(rows), text_config(self.backend.source).hidden_size
         rate = matmul_rate(self.backbone.dtype)
-        alone, whole = flops(self.spec, 0, queries), flops(self.spec, len(self.prefix), queries)
-        own = int8_rate(width) if self.spec.dtype == "int8" else rate
+        alone, whole = (
+            flops(self.backend, 0, queries),
+            flops(self.backend, len(self.prefix), queries),
+        )
+        own = int8_rate(width) if self.backend.dtype == "int8" else rate
         return 1 / (alone / own + (whole - alone) / rate)
 
 
@@ -96,7 +101,7 @@ def e5_methods(features: pd.DataFrame) -> dict[str, Method]:
     shipped = {name: skrub.LLMEncoder().fit(features[name].dropna().head(200)) for name in names}
     model = SentenceTransformer(DEFAULT_SENTENCE_MODEL, device="cpu", model_kwargs={"dtype": FLOAT})
 
-    ours = replace(SentenceModel.pin(DEFAULT_SENTENCE_MODEL), int8=True)
+    ours = replace(SentenceBackend.at(ModelSource.pin(DEFAULT_SENTENCE_MODEL)), dtype="int8")
 
     def cells(rows: pd.DataFrame) -> list[str]:
         return sorted({text for name in names for text in column_texts(rows[name], short=True)})
@@ -104,7 +109,7 @@ def e5_methods(features: pd.DataFrame) -> dict[str, Method]:
     return {
         "skrub's e5": lambda rows: [each.transform(rows[name]) for name, each in shipped.items()],
         "e5, tuned": lambda rows: model.encode(cells(rows), batch_size=16, show_progress_bar=False),
-        "our e5, int8": lambda rows: ours.compute(cells(rows), "cpu"),
+        "our e5, int8": lambda rows: ours.embed((), cells(rows)),
     }
 
 
@@ -118,7 +123,7 @@ def speeds(methods: dict[str, Method], rows: pd.DataFrame, size: int) -> pd.Data
     return pd.DataFrame({"rows/s": size / many, "one row s": one_row})
 
 
-def compare(table: Table) -> str:
+def compare(table: Dataset) -> str:
     warnings.simplefilter("ignore")
     train, test = table.split(LARGE, 0, TURNS * ROWS_A_TURN[table.name] + 5)
     features = train.drop(columns=table.label)
@@ -132,7 +137,7 @@ def compare(table: Table) -> str:
     found = speeds(methods, test, ROWS_A_TURN[table.name])
     found["against skrub's e5"] = found["rows/s"] / found.loc["skrub's e5", "rows/s"]
     for name, method in primed.items():
-        found.loc[name, "layers"] = method.spec.readout.depth
+        found.loc[name, "layers"] = method.backend.readout.depth
         found.loc[name, "limit rows/s"] = method.limit(test)
     tokenizer = load_tokenizer(tokens.encoder_.source)
     cells = [column_texts(features[name], short=True) for name in tokens.columns_]
@@ -166,7 +171,7 @@ def other_work() -> Iterator[None]:
             process.kill()
 
 
-def beside_other_work(table: Table) -> str:
+def beside_other_work(table: Dataset) -> str:
     train, test = table.split(SMALL, 0, 400)
     methods: dict[str, Method] = {"int8": Primed(train, table.label, "int8")}
     idle = speeds(methods, test, 128)

@@ -18,7 +18,7 @@ from autogluon.tabular import TabularPredictor
 from pandas.tseries.api import guess_datetime_format
 
 from autogluon_case import CASEFeatureGenerator
-from autogluon_case.text.quantities import Quantity
+from autogluon_case.table.quantities import Quantity
 
 _BARE_NUMBER = r"[-+−(]?[\d.,'’\s]*\d\)?"
 _PLAIN_INTEGER = r"-?[0-9]+"

@@ -1,7 +1,6 @@
 import functools
 import logging
 import os
-import time
 from types import SimpleNamespace
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -15,10 +14,13 @@ from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
-from autogluon_case.engine import backbone
+from autogluon_case.engine import memory
 from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.decoder import SharedPrefixDecoder
-from autogluon_case.engine.embedder import recent_vectors
+from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.engine.token_means import TokenMeans
+from autogluon_case.planning import budget
 from autogluon_case.plugin import presets
 from autogluon_case.plugin.appending import nested
 from tests import tiny
@@ -43,9 +45,14 @@ def llama(checkpoint):
     return checkpoint("llama")
 
 
+@pytest.fixture(scope="session")
+def sentence_model(tmp_path_factory):
+    return tiny.save_sentence_model(tmp_path_factory.mktemp("sentences"))
+
+
 @pytest.fixture(autouse=True)
 def _no_vectors_from_other_tests():
-    recent_vectors.clear()
+    memory.vectors.clear()
 
 
 @pytest.fixture(autouse=True)
@@ -98,22 +105,29 @@ def tiny_presets(monkeypatch, llama):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Time passes only in the model: ``pace`` seconds for each token in each layer."""
-    state, embed = SimpleNamespace(now=0.0, pace=0.005, slows=lambda: 1), Backbone.embed
+    """Time passes only in the models: ``pace`` seconds for each token in each layer.
 
-    def charge(self, prefix, queries, readout):
-        tokens = sum(len(query.ids) for query in queries)
-        state.now += state.pace * state.slows() * tokens * readout.depth
-        return embed(self, prefix, queries, readout)
+    At depth 0, a token takes a thousandth of that.
+    """
+    state = SimpleNamespace(now=0.0, pace=0.005, slows=lambda: 1)
+
+    def charged(compute):
+        def charge(backend, prefix, items):
+            tokens = sum(backend.count_tokens(items))
+            state.now += state.pace * state.slows() * tokens * (backend.depth or 1e-3)
+            return compute(backend, prefix, items)
+
+        return charge
 
     def charge_priming(self, prefixes, *args, prime=SharedPrefixDecoder.prime):
         state.now += state.pace * state.slows() * sum(map(len, prefixes)) * len(self.layers)
         return prime(self, prefixes, *args)
 
-    backbone.unload()  # Nothing is primed yet.
-    monkeypatch.setattr(Backbone, "embed", charge)
+    memory.models.clear()  # Nothing is primed yet.
+    for kind in (CausalBackend, SentenceBackend, TokenMeans):
+        monkeypatch.setattr(kind, "compute", charged(kind.compute))
     monkeypatch.setattr(SharedPrefixDecoder, "prime", charge_priming)
-    monkeypatch.setattr(time, "monotonic", lambda: state.now)
+    monkeypatch.setattr(budget, "system_clock", lambda: state.now)
     return state
 
 

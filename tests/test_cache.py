@@ -6,17 +6,16 @@ import time
 import numpy as np
 import pytest
 
-from autogluon_case.engine import disk_cache
+from autogluon_case.engine import disk_cache, memory
 from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.disk_cache import DiskCache
-from autogluon_case.engine.embedder import recent_vectors
 from tests import tiny
 
 X, Y = tiny.features_and_labels(60)
 
 
 def afresh(estimator, y=Y):
-    recent_vectors.clear()
+    memory.vectors.clear()
     return estimator.fit_transform(X, y)
 
 
@@ -80,5 +79,5 @@ def test_two_writers_killed_midway(tmp_path):
 
 def test_the_memory_cache_is_bounded():
     for number in range(40):
-        recent_vectors[bytes([number])] = np.empty(1 << 24, dtype=np.uint8)
-    assert len(recent_vectors) < 16
+        memory.vectors[bytes([number])] = np.empty(1 << 24, dtype=np.uint8)
+    assert len(memory.vectors) < 16

@@ -9,10 +9,12 @@ from sentence_transformers import SentenceTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 from autogluon_case import CellFeatureGenerator, CellTransformer, TimeBudgetError
-from autogluon_case.engine import sentence_model
-from autogluon_case.heads import cell_learner
-from autogluon_case.heads.cell_inputs import LearnedInputs
-from autogluon_case.heads.cell_learner import CellLearner, Examples
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.engine import memory
+from autogluon_case.heads.base import Examples
+from autogluon_case.heads.cell_inputs import HASHES, NUMBERS, LearnedInputs
+from autogluon_case.heads.cell_learner import CellLearner
+from autogluon_case.planning.budget import Budget
 from tests import tiny
 
 KEYS = ["CELL-MLP", "CELL-RESNET", "CELL-FT"]
@@ -24,7 +26,7 @@ def encoded(monkeypatch):
     monkeypatch.setattr(
         SentenceTransformer, "encode", lambda m, s, **k: seen.extend(s) or encode(m, s, **k)
     )
-    sentence_model._vectors.clear()
+    memory.vectors.clear()
     return seen
 
 
@@ -41,7 +43,7 @@ def test_real_models_get_their_prompt(name, prompt):
     X = pd.DataFrame({"job": ["nurse", "pilot"], "age": [31.0, 58.0]})
     fitted = CellTransformer(name).fit(X)
     found = np.asarray(fitted.embed(pd.DataFrame({"age": [44], "job": ["sailor"]})))[0]
-    reference = SentenceTransformer(str(fitted.sentence_model_.source.folder()))
+    reference = SentenceTransformer(str(fitted.encoder_.source.folder()))
     expected = reference.encode([f"{prompt}The job is sailor.", f"{prompt}The age is 44."])
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -138,30 +140,37 @@ def test_the_preset_trains_them_beside_the_probe(fit, tiny_presets):
     assert scores["score_test"].min() > 0.8
 
 
-def learner_and_rows(**settings):
-    texts = pd.DataFrame({"a": ["x"] * 64})
-    return (
-        CellLearner(LearnedInputs(texts), "mlp", 2, width=8, **settings),
-        texts,
-        np.arange(64) % 2,
-    )
+CELLS = Blocks({HASHES: np.ones((64, 1), np.uint64), NUMBERS: np.full((64, 1), np.nan)})
+Y, EVEN = np.arange(64) % 2, np.ones(64)
+
+
+def learnt(weight, budget, valid=None, **settings):
+    learner = CellLearner(LearnedInputs.fit(CELLS), "mlp", 2, width=8, **settings)
+    learner.fit(CELLS, Y, weight, budget, valid)
+    return learner
 
 
 def test_sample_weights_count():
-    learner, texts, y = learner_and_rows()
-    learner.fit(Examples(texts, y, 1 + 8.0 * y))
-    assert learner.predict_proba(texts)[0, 1] == pytest.approx(0.9, abs=0.05)
+    assert learnt(1 + 8.0 * Y, Budget()).predict(CELLS, 64)[0, 1] == pytest.approx(0.9, abs=0.05)
 
 
 def test_early_stopping_keeps_the_best_epoch():
-    learner, texts, y = learner_and_rows(epochs=10**9, patience=3)
-    learner.fit(Examples(texts, y, 1 + 8.0 * y), Examples(texts, 0 * y))
-    assert learner.best_epoch_ == 1
+    valid = Examples(CELLS, 0 * Y, EVEN)
+    assert learnt(1 + 8.0 * Y, Budget(), valid, epochs=10**9, patience=3).best_epoch == 1
 
 
-def test_training_stops_at_the_deadline(monkeypatch):
-    learner, texts, y = learner_and_rows()
-    monkeypatch.setattr(cell_learner.time, "monotonic", itertools.count().__next__)
-    assert 0 < learner.fit(Examples(texts, y), deadline=20).best_epoch_ <= 21
+def test_training_stops_at_the_deadline():
+    ticking = Budget(itertools.count().__next__)
+    assert 0 < learnt(EVEN, ticking.within(20)).best_epoch <= 21
     with pytest.raises(TimeBudgetError):
-        learner.fit(Examples(texts, y), deadline=0)
+        learnt(EVEN, ticking.within(0))
+
+
+def test_a_later_model_needs_its_cells_embedded(fit, llama, log):
+    predictor = fit(by_species("binary"), feature_generator=CellFeatureGenerator(llama))
+    quick = {"encoder": str(llama), "epochs": 1, "width": 8}
+    predictor.set_model_best("LightGBM")
+    predictor.verbosity = 2
+    predictor.fit_extra({"CELL-MLP": quick, "CELL-FT": quick | {"template": "{value}"}})
+    assert {"CellMLP", "CellFT"} & set(predictor.model_names()) == {"CellMLP"}
+    assert any("not embedded with its encoder" in line for line in log)

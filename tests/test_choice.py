@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 from autogluon_case import CASETransformer, ModelUnavailableError
-from autogluon_case.encoders import choice
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from autogluon_case.engine import hub
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL as E5
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.languages import is_prose
+from autogluon_case.planning import catalogue
+from autogluon_case.planning.catalogue import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL as E5
+from autogluon_case.table.languages import is_prose
+from autogluon_case.table.spec import Table
 from tests import tiny
 
 CHINESE = pd.DataFrame({"review": ["质量很好", "非常满意", "太差了", "很失望", "值得购买"]})
@@ -25,14 +25,18 @@ CELLS = {
 
 
 def models_of(fitted):
-    return [part.source.name for part in fitted.encoder_.parts]
+    return list(fitted.depths_)
+
+
+def many_rows(monkeypatch, count):
+    monkeypatch.setitem(catalogue.CATALOGUE[0].suits, "prose", count)
 
 
 @pytest.mark.parametrize("kind", CELLS)
 def test_prose_is_told_from_titles_and_short_cells(kind):
     names = tiny.table(30)["name"]
     frame = pd.DataFrame({"name": names, "text": names.map(CELLS[kind].format)})
-    assert is_prose(TableProfile(frame), ["name", "text"]) is (kind == "review")
+    assert is_prose(Table.judge(frame), ["name", "text"]) is (kind == "review")
 
 
 def test_other_languages_get_the_multilingual_model(log):
@@ -46,7 +50,7 @@ def test_a_little_prose_gets_both_models_and_no_row_reads_its_own_label(log):
     fitted = CASETransformer()
     columns = fitted.fit_transform(X, y)
     assert (models_of(fitted), fitted.depth_) == ([DEFAULT_MODEL, E5], 25)
-    assert any("reads it too" in line for line in log)
+    assert any(f"read by {DEFAULT_MODEL} and {E5}" in line for line in log)
     apart = [CASETransformer(model).fit(X, y).embed(X) for model in (DEFAULT_MODEL, E5)]
     np.testing.assert_array_equal(fitted.embed(X), np.hstack(apart))
     for text, prompt in zip(X["text"], fitted.prompts(X), strict=True):
@@ -64,15 +68,15 @@ def test_a_little_prose_gets_both_models_and_no_row_reads_its_own_label(log):
     ],
 )
 def test_much_prose_gets_the_sentence_model_alone(monkeypatch, distinct, options, models):
-    monkeypatch.setattr(choice, "MANY_ROWS", 8)
+    many_rows(monkeypatch, 8)
     X, y = (pd.concat([part] * 3) for part in tiny.prose(distinct))
     assert models_of(CASETransformer(**options).fit(X, y)) == models
 
 
 def test_under_a_limit_the_sentence_model_is_the_one_that_stays(clock, log):
-    fitted = CASETransformer(time_limit=12).fit(*tiny.prose(8))
+    fitted = CASETransformer(time_limit=40).fit(*tiny.prose(8))
     assert (models_of(fitted), fitted.depth_) == ([E5], 12)
-    assert any(f"{E5} runs" in line and f"in place of {DEFAULT_MODEL}" in line for line in log)
+    assert any(f", {E5} at" in line and f"in place of {DEFAULT_MODEL}" in line for line in log)
 
 
 @pytest.mark.parametrize("table", ["foreign", "a little prose", "much prose"])
@@ -82,7 +86,7 @@ def test_offline_the_default_model_stands_in(monkeypatch, log, table):
     monkeypatch.setattr(hub, "_snapshots", {})
     on_disk, cached = [DEFAULT_MODEL], hub._cached
     monkeypatch.setattr(hub, "_cached", lambda n, r: cached(n, r) if n in on_disk else None)
-    monkeypatch.setattr(choice, "MANY_ROWS", 4 if table == "much prose" else 5)
+    many_rows(monkeypatch, 4 if table == "much prose" else 5)
     X = CHINESE if table == "foreign" else tiny.prose(4)[0]
     assert models_of(CASETransformer().fit(X)) == [DEFAULT_MODEL]
     assert any("which would suit it" in line for line in log)

@@ -18,13 +18,13 @@ from sklearn.pipeline import make_pipeline
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeClassifier, CASETransformer, prompt_text
 from autogluon_case.heads.outputs import Classes
-from autogluon_case.heads.probe import Probe, Rows
-from autogluon_case.text import grams
-from autogluon_case.text.columns import TableProfile, profile
-from autogluon_case.text.grams import count_grams
-from autogluon_case.text.languages import is_foreign
-from autogluon_case.text.quantities import Quantity
+from autogluon_case.table.grams import count_grams
+from autogluon_case.table.kinds import Column
+from autogluon_case.table.languages import is_foreign
+from autogluon_case.table.quantities import Quantity
+from autogluon_case.table.spec import Table
 from tests import tiny
+from tests.test_probe import as_blocks, split_fit
 
 RNG = np.random.default_rng(0)
 NAMES = tiny.made_up(200, 1)
@@ -59,7 +59,7 @@ def random_strings(alphabet, length):
     ids=lambda value: value if isinstance(value, str) else value[5][-20:],
 )
 def test_kinds(kind, values):
-    assert profile(pd.Series(values)).kind == kind
+    assert Column.judge(pd.Series(values)).kind == kind
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,7 @@ def test_a_word_in_a_script_without_spaces(llama, first, count, size):
     )
     X = pd.DataFrame({"text": texts})
     assert CASEProbeClassifier(llama, depth=0).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
-    train, test = (Rows({}, part, part[[]]) for part in (X[:300], X[300:]))
-    found = Probe(Classes(10), [], []).fit(train, y[:300]).predict(test).argmax(axis=1)
+    found = split_fit(Classes(10), as_blocks(texts=texts), y, 300).argmax(axis=1)
     assert (found == y[300:]).mean() >= peer.fit(texts[:300], y[:300]).score(texts[300:], y[300:])
 
 
@@ -137,10 +136,8 @@ def test_a_word_in_a_script_without_spaces(llama, first, count, size):
     st.lists(st.text("abAΣς İ\t\xa0\0語文é-"), min_size=1), st.sampled_from(["characters", "words"])
 )
 def test_a_text_has_its_n_grams_whatever_its_neighbours(texts, unit):
-
-    together = grams._count(texts, grams._FINDERS[unit])
-    for text, row in zip(texts, together, strict=True):
-        np.testing.assert_array_equal(grams._count([text], grams._FINDERS[unit])[0], row)
+    for text, row in zip(texts, count_grams(texts, unit), strict=True):
+        assert (count_grams([text], unit) != row).nnz == 0
 
 
 def test_n_grams_are_those_of_each_script():
@@ -178,7 +175,7 @@ SENTENCES = {
 def test_foreign_text_is_told_from_english(language):
     frame = pd.DataFrame({"text": [f"{n[:2]} {SENTENCES[language].format(n)}" for n in NAMES]})
     foreign = language in ("es", "de", "ar", "zh")
-    assert is_foreign(TableProfile(frame), ["text"]) is foreign
+    assert is_foreign(Table.judge(frame), ["text"]) is foreign
 
 
 @pytest.fixture(scope="module")
@@ -205,7 +202,7 @@ def test_a_sentence_model_feeds_columns_and_probe(fit, static, model):
 
 
 @pytest.mark.parametrize("depth", [0, 2])
-def test_a_sentence_model_has_a_ladder_too(depth, tmp_path):
+def test_a_sentence_model_has_depths_too(depth, tmp_path):
     X = tiny.features_and_labels(20)[0]
     options = {"model": "sentence-transformers/all-MiniLM-L6-v2", "cache_dir": tmp_path}
     whole, part = CASETransformer(**options).fit(X), CASETransformer(depth=depth, **options).fit(X)

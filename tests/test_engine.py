@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from autogluon_case import CASETransformer
 from autogluon_case.engine import attention, fused, hardware, linear
-from autogluon_case.engine.backbone import Backbone, EngineSpec
-from autogluon_case.engine.batch import Batch, split_into_batches
+from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.batch import Batch
+from autogluon_case.engine.batcher import split_into_batches
+from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.engine.loading import load_model
 from autogluon_case.engine.readout import Query, Readout, Tap
@@ -44,11 +46,13 @@ def full_pass(model, prefix, queries):
 @pytest.mark.parametrize("prefix_length", [5, 1100])
 @pytest.mark.parametrize("architecture", [*SHARED, "gpt2", "gemma2"])
 def test_equals_a_full_forward_pass(checkpoint, architecture, prefix_length, device):
-    spec = EngineSpec(ModelSource.pin(checkpoint(architecture)), READOUT, device, "float32")
+    spec = CausalBackend(
+        ModelSource.pin(checkpoint(architecture)), READOUT, device=device, dtype="float32"
+    )
     job = random_job(prefix_length)
     reference = tiny.model(architecture)
     assert tiny.relative_error(spec.embed(*job), full_pass(reference, *job)) < 1e-4
-    assert isinstance(spec.backbone().decoder, SharedPrefixDecoder) == (architecture in SHARED)
+    assert isinstance(spec.model().decoder, SharedPrefixDecoder) == (architecture in SHARED)
 
 
 @pytest.mark.parametrize("has_kernel", [True, False])
@@ -100,12 +104,12 @@ def test_other_architectures_are_refused(checkpoint, architecture):
 
 
 def test_layers_past_the_readout_are_not_kept(llama):
-    spec = EngineSpec(ModelSource.pin(llama), Readout((Tap(2, "last"),)))
-    assert len(spec.backbone().decoder.layers) == 2
+    spec = CausalBackend(ModelSource.pin(llama), Readout((Tap(2, "last"),)))
+    assert len(spec.model().decoder.layers) == 2
 
 
 def test_a_row_alone_and_beside_a_long_one(llama):
-    spec = EngineSpec(ModelSource.pin(llama), READOUT, dtype="float32")
+    spec = CausalBackend(ModelSource.pin(llama), READOUT, dtype="float32")
     prefix, queries = random_job(50)
     apart = np.vstack([spec.embed(prefix, [query]) for query in queries])
     assert tiny.relative_error(apart, spec.embed(prefix, queries)) < 1e-4
@@ -146,7 +150,7 @@ def test_batches_shrink_when_memory_runs_out(monkeypatch, error):
     st.booleans(),
 )
 def test_batches_hold_each_row_once_within_the_budget(rows, budget, share):
-    batches = list(split_into_batches(rows, budget, share))
+    batches = list(split_into_batches(rows, budget, "shared" if share else "packed"))
     assert sorted(row for batch in batches for row in batch) == list(range(len(rows)))
     for numbers in batches:
         batch = Batch([rows[number] for number in numbers], share)

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case import CASEProbeClassifier, CASEProbeRegressor, explain, grouped_importance
-from autogluon_case.estimators.explanation import explain_rows
-from autogluon_case.text.words import word_spans
+from autogluon_case.inspection.explanation import explain_rows
+from autogluon_case.table.words import word_spans
 from tests import tiny
 
 WITH_PROBE = {"GBM": {"num_boost_round": 20}, "CASE-PROBE": {}}

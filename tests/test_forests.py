@@ -1,7 +1,6 @@
 """Forests under a time limit, on a clock that their trees move on."""
 
 import logging
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble._forest import BaseForest
 
-from autogluon_case.encoders.plan import affordable_trees
+from autogluon_case.planning import budget
+from autogluon_case.planning.sizing import affordable_trees
 from tests import tiny
 
 FORESTS = {"RF": {}, "XT": [{"ag_args": {"name_suffix": "Own"}}], "GBM": {"num_boost_round": 5}}
@@ -22,9 +22,9 @@ def test_the_trees_fit_their_share_and_the_trials_cost_little(rows, power, secon
     def grow(trees, tried):
         clock.now += -(-trees // cores) * 1e-6 * tried**power
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(time, "monotonic", lambda: clock.now)
-        trees = affordable_trees(grow, 300, rows, cores, seconds)
+    trees = affordable_trees(
+        grow, 300, rows, cores, budget.Budget(lambda: clock.now).within(seconds)
+    )
     grow(trees, rows)
     assert clock.now <= seconds / 2
     assert trees == 0 or 40 <= trees <= 300
@@ -42,8 +42,7 @@ def test_forests_are_cut_or_left_out(fit, monkeypatch, problem, tree_seconds, tr
         return grow(forest, *args, **options)
 
     monkeypatch.setattr(BaseForest, "fit", charged)
-    # The real clock goes on: a forest's thread pool would wait for ever on one that stands still.
-    monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + clock.now)
+    monkeypatch.setattr(budget, "system_clock", lambda: clock.now)
     options = {"hyperparameters": FORESTS, "time_limit": 1000, "raise_on_model_failure": False}
     predictor = fit(tiny.with_target(problem), num_cpus=1, **options)
     names = ["LightGBM", "RandomForest", "ExtraTreesOwn"][: 3 if trees else 1]

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autogluon_case.text.cells import cell_text, column_texts
-from autogluon_case.text.columns import TableProfile, profile
-from autogluon_case.text.formats import PaperFormat, PlainFormat
-from autogluon_case.text.targets import Target
+from autogluon_case.table.cells import cell_text, column_texts
+from autogluon_case.table.formats import PaperFormat, PlainFormat
+from autogluon_case.table.kinds import Column
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import Target
 from tests import tiny
 
 TOKENIZER = tiny.tokenizer()
@@ -20,6 +21,10 @@ TOKENIZER = tiny.tokenizer()
 
 def make(kind, columns=("a", "b"), tokenizer=TOKENIZER, cell_tokens=50, row_tokens=500):
     return kind(tokenizer, columns, "price", cell_tokens, row_tokens)
+
+
+def table(**columns):
+    return Table.judge(pd.DataFrame(columns))
 
 
 def alone(text):
@@ -69,7 +74,7 @@ def test_unreadable_cell_names_its_column():
 
 def test_paper_format_token_for_token():
     row_format, sep = make(PaperFormat), alone("    ")
-    frame = pd.DataFrame({"a": ["old\toak    tree\n", None], "b": [3.14159, 13.0]})
+    frame = table(a=["old\toak    tree\n", None], b=[3.14159, 13.0])
     assert row_format.header() == alone("a") + sep + alone("b") + sep + [0] + alone("price\n")
     assert row_format.queries(frame) == [
         alone("oldoaktree") + sep + alone("3.14159") + sep + [0],
@@ -80,12 +85,12 @@ def test_paper_format_token_for_token():
 
 def test_paper_query_ends_on_the_separator_without_bos():
     row_format = make(PaperFormat, ["a"], tiny.tokenizer(adds_bos=False))
-    assert row_format.queries(pd.DataFrame({"a": ["oak"]})) == [alone("oak") + alone("    ")]
+    assert row_format.queries(table(a=["oak"])) == [alone("oak") + alone("    ")]
 
 
 def test_plain_format():
     row_format = make(PlainFormat)
-    query = row_format.queries(pd.DataFrame({"a": ["old  oak"], "b": [3.14159]}))[0]
+    query = row_format.queries(table(a=["old  oak"], b=[3.14159]))[0]
     text = TOKENIZER.decode(row_format.header() + query + row_format.labels(["2.5"])[0])
     assert text == "<bos> a | b | price\n old oak | 3.142 | price: 2.5\n"
 
@@ -95,7 +100,7 @@ FORGERIES = ["<eos>", "<bos>", "\n", "\r", "\t", "\u2028", "|", " | ", "  ", " "
 
 @given(st.lists(st.sampled_from(FORGERIES), max_size=12).map("".join))
 def test_a_cell_cannot_leave_its_place(cell):
-    frame = pd.DataFrame({"a": ["oak"], "b": [cell]})
+    frame = table(a=["oak"], b=[cell])
     plain, paper = make(PlainFormat), make(PaperFormat)
     ids = plain.queries(frame)[0]
     text = TOKENIZER.decode(ids)
@@ -108,8 +113,8 @@ def test_a_cell_cannot_leave_its_place(cell):
 
 @given(st.lists(st.integers(0, 80), min_size=1, max_size=8))
 def test_rows_fit_and_short_cells_survive(lengths):
-    frame = pd.DataFrame({f"c{i}": [" ".join(["oak"] * n)] for i, n in enumerate(lengths)})
-    row_format = make(PlainFormat, frame.columns, row_tokens=60)
+    frame = table(**{f"c{i}": [" ".join(["oak"] * n)] for i, n in enumerate(lengths)})
+    row_format = make(PlainFormat, frame.spec.columns, row_tokens=60)
     assert len(row_format.queries(frame)[0]) <= 60
     for cell, length in zip(row_format.cells(frame)[0], lengths, strict=True):
         assert min(length, 3) <= len(cell) <= min(length, 50)
@@ -147,10 +152,10 @@ def test_identifiers_and_hashes_are_not_read():
         uuid=[str(uuid.UUID(bytes=hashlib.md5(bytes([i])).digest())) for i in range(100)],
         user=[hashlib.sha1(bytes([i % 9])).hexdigest() for i in range(100)],
     )
-    assert {profile(frame[name]).kind for name in ("row", "order", "uuid", "user")} == {
+    assert {Column.judge(frame[name]).kind for name in ("row", "order", "uuid", "user")} == {
         "identifier"
     }
-    assert TableProfile(frame).choose("auto") == ["kind", "place", "name"]
+    assert Table.judge(frame).spec.choose("auto") == ["kind", "place", "name"]
 
 
 @pytest.mark.parametrize(
@@ -169,4 +174,4 @@ def test_identifiers_and_hashes_are_not_read():
     ],
 )
 def test_meaningful_strings(values, meaningful):
-    assert bool(TableProfile(pd.DataFrame({"a": values})).of_kinds("words")) is meaningful
+    assert bool(table(a=values).spec.of_kinds("words")) is meaningful

@@ -6,6 +6,7 @@ import pytest
 import torch
 from autogluon.tabular import TabularPredictor
 
+from autogluon_case.planning import budget
 from autogluon_case.plugin.models import foundation
 from tests import tiny
 from tests.conftest import QUICK_TREES
@@ -127,7 +128,7 @@ def test_only_a_prediction_that_would_overrun_is_not_started(
         now[0] += fixed + per_row * self.n_samples_in_
         return predict(self, X)
 
-    monkeypatch.setattr(foundation.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(budget, "system_clock", lambda: now[0])
     monkeypatch.setattr(TabICLClassifier, "predict", charge)
     params = save_checkpoint(tmp_path / "tiny.ckpt", "CASE-TABICL", regression=False)
     model = foundation.CASETabICLModel(path=str(tmp_path), hyperparameters=params)
@@ -157,6 +158,7 @@ def test_a_deployed_predictor_needs_no_checkpoint(fit, tmp_path, key):
     expected = predictor.predict_proba(tiny.table(9))
     path = predictor.clone_for_deployment(str(tmp_path / "clone"))
     (tmp_path / "tiny.ckpt").unlink()
+    TabularPredictor.load(path).save_space(reduce_children=True)  # It saves every model again.
     pd.testing.assert_frame_equal(
         TabularPredictor.load(path).predict_proba(tiny.table(9)), expected
     )

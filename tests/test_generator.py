@@ -14,10 +14,10 @@ from autogluon.features.generators import AutoMLPipelineFeatureGenerator, Identi
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, grouped_importance, plot_rows, prompt_text
-from autogluon_case.encoders.recipes import DEFAULT_MODEL
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.plugin import side_columns
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
+from autogluon_case.plugin import side_column
 from tests import tiny
 from tests.conftest import QUICK_TREES
 
@@ -106,9 +106,9 @@ def test_other_models_never_see_the_side_columns(fit):
         "DUMMY": {},
     }
     predictor = fit(tiny.table(), hyperparameters=stock)
-    assert side_columns.VECTORS in predictor.transform_features(TEST)
+    assert side_column.NAME in predictor.transform_features(TEST)
     for name in predictor.model_names():
-        assert not set(side_columns.ALL) & set(predictor._trainer.load_model(name).features)
+        assert side_column.NAME not in predictor._trainer.load_model(name).features
 
 
 def test_awkward_names_and_cells(fit):
@@ -180,7 +180,7 @@ def test_integer_names_can_be_chosen(generator):
     X, y = tiny.features_and_labels()
     ours = generator(columns=[0])
     assert "case_7" in ours.fit_transform(X.set_axis(range(4), axis=1), y)
-    assert ours.transformer_.columns_ == ours.text_columns_ == ["0"]
+    assert ours.transformer_.columns_ == ours.ngrams_.columns == ["0"]
 
 
 def test_a_failed_fit_can_be_repeated(generator, monkeypatch):
@@ -289,7 +289,7 @@ def test_tfidf_columns_come_by_default_and_stay_small(llama):
 
 
 @pytest.mark.parametrize(
-    "limits", [{"_MOST_NGRAM_CELLS": 3 * 300}, {"MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}]
+    "limits", [{"_MOST_NGRAM_CELLS": 3 * 300}, {"budget.MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}]
 )
 def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits):
     def count(**options):
@@ -297,6 +297,6 @@ def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits):
         return len(predictor.feature_metadata.get_features(required_special_types=["text_ngram"]))
 
     for name, value in limits.items():
-        monkeypatch.setattr(f"autogluon_case.plugin.appending.{name}", value)
+        monkeypatch.setattr(f"autogluon_case.plugin.stock_features.{name}", value)
     # One more column holds their total. AutoGluon keeps fewer still when memory is short.
     assert 0 < count(hyperparameters=WITH_PROBE) <= 3 + 1 < count()

@@ -5,9 +5,8 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from autogluon_case.engine import backbone, decoder, hardware
+from autogluon_case.engine import decoder, hardware, memory
 from autogluon_case.engine.batch import Batch
-from autogluon_case.engine.embedder import recent_vectors
 from tests import tiny
 from tests.test_engine import READOUT, random_job
 
@@ -87,10 +86,10 @@ def test_rows_do_not_attend_to_each_other(on_fake_cards):
 def test_weights_leave_the_card_before_other_models_train(fit, monkeypatch):
     emptied = []
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
-    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(len(backbone._loaded)))
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(len(memory.models)))
     fit(tiny.table(40))
-    assert (emptied, len(backbone._loaded)) == ([0], 0)
-    assert recent_vectors
+    assert (emptied, len(memory.models)) == ([0], 0)
+    assert memory.vectors
 
 
 def test_layers_spread_over_cards():
@@ -98,3 +97,9 @@ def test_layers_spread_over_cards():
     assert hardware.spread_layers([10] * 4, [40, 40], reserved=5) == [0, 0, 1, 1]
     with pytest.raises(MemoryError, match="smaller model"):
         hardware.spread_layers([10] * 4, [20, 20], reserved=5)
+
+
+def test_a_card_that_is_not_needed_is_not_asked_for_its_memory():
+    free = iter([100, 100, 100])
+    hardware.spread_layers([10] * 4, free, reserved=5)
+    assert len(list(free)) == 2

@@ -34,6 +34,28 @@ attempt("good")
 for file in ("config.json", "model.safetensors"):
     huggingface_hub.hf_hub_download("mock/partly", file)
 attempt("partly")
+for name in ("busy-429", "busy-503"):
+    attempt(name)
+def sentences():
+    hub._snapshots.clear()
+    try:
+        print(CASETransformer("mock/sentences").fit(tiny.table(9)).encoder_.parts[0].model.depth)
+    except ModelUnavailableError as error:
+        print(type(error).__name__)
+import transformers
+transformers.AutoModel.from_pretrained("mock/sentences")
+transformers.AutoTokenizer.from_pretrained("mock/sentences")
+huggingface_hub.constants.HF_HUB_OFFLINE = True
+sentences()
+huggingface_hub.constants.HF_HUB_OFFLINE = False
+sentences()
+cache = huggingface_hub.constants.HF_HUB_CACHE
+huggingface_hub.constants.HF_HUB_CACHE = sys.executable
+try:
+    attempt("unwritable")
+except OSError as error:
+    print(type(error).__name__)
+huggingface_hub.constants.HF_HUB_CACHE = cache
 for name in ("silent", "dropping", "stalling"):
     generator = CASEFeatureGenerator(f"mock/{name}", time_limit=3)
     options = {"feature_generator": generator, "hyperparameters": {"CASE-PROBE": {}}}
@@ -50,6 +72,8 @@ class Hub(BaseHTTPRequestHandler):
         listing = self.path.startswith("/api/")
         if name == "silent" or (name == "stalling" and not listing):
             self.server.finished.wait()
+        elif name.startswith("busy") and listing and self.server.requests.count(self.path) == 1:
+            self.send_error(int(name[-3:]))
         elif name == "absent" or "mock/" not in self.path:
             self.send_error(404)
         elif name != "dropping":
@@ -57,12 +81,19 @@ class Hub(BaseHTTPRequestHandler):
             files = [p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()]
             info = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": f} for f in files]}
             file = self.path.split("/", 5)[-1]
-            self.answer(json.dumps(info).encode() if listing else (folder / file).read_bytes())
+            if "/tree/" in self.path:
+                self.answer(b"[]")
+            elif listing or file in files:
+                self.answer(json.dumps(info).encode() if listing else (folder / file).read_bytes())
+            else:
+                self.answer(b"", 404)
 
     do_HEAD = do_GET
 
-    def answer(self, body):
-        self.send_response(200)
+    def answer(self, body, status=200):
+        self.send_response(status)
+        if status == 404:
+            self.send_header("X-Error-Code", "EntryNotFound")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", hashlib.sha1(body).hexdigest())
         self.send_header("X-Repo-Commit", COMMIT)
@@ -75,7 +106,7 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def session(llama, tmp_path_factory):
+def session(llama, sentence_model, tmp_path_factory):
     """What one process printed and asked for. That it ends at all is part of the test."""
     root = tmp_path_factory.mktemp("hub")
     good, sharded = shutil.copytree(llama, root / "good"), root / "sharded"
@@ -87,7 +118,7 @@ def session(llama, tmp_path_factory):
             (folder / extra).write_text("unread")
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.requests, server.finished = [], threading.Event()
-    server.folders = {"good": good, "sharded": sharded}
+    server.folders = {"good": good, "sharded": sharded, "sentences": sentence_model}
     threading.Thread(target=server.serve_forever, daemon=True).start()
     env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
     env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(root / "home")}
@@ -129,5 +160,17 @@ def test_a_model_that_another_program_fetched_in_part_is_completed(session):
     assert session[0][6] == "partly 0"
 
 
+def test_a_busy_hub_is_asked_again(session):
+    assert session[0][7:9] == ["busy-429 0", "busy-503 0"]
+
+
+def test_part_of_a_sentence_model_is_completed_or_refused(session):
+    assert session[0][9:11] == ["HubUnreachableError", "3"]
+
+
+def test_a_cache_that_cannot_be_written_gives_the_disks_error(session):
+    assert session[0][11] == "NotADirectoryError"
+
+
 def test_under_a_time_limit_the_fit_goes_on_without_the_model(session):
-    assert session[0][7:] == ["silent True", "dropping True", "stalling True"]
+    assert session[0][12:] == ["silent True", "dropping True", "stalling True"]

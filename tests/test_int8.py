@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case import CASEClassifier, CASETransformer
-from autogluon_case.engine import backbone, compiled, hardware, int8, sentence_model
-from autogluon_case.engine.embedder import recent_vectors
+from autogluon_case.engine import compiled, hardware, int8, memory
+from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.linear import FeedForward, Linear, Normalised
 from tests import tiny
 from tests.test_engine import SHARED
@@ -105,15 +105,15 @@ def test_a_sentence_model_runs_in_it_and_keeps_its_own_cache_entries(monkeypatch
     assert 1e-3 < tiny.relative_error(found, exact) < 0.1
 
     monkeypatch.setattr(int8, "has_kernels", lambda: False)
-    sentence_model.unload()
+    memory.release()
     elsewhere = fitted[0].set_params(cache_dir=None).embed(X)
-    sentence_model.unload()
+    memory.release()
     assert tiny.relative_error(elsewhere, found) < tiny.relative_error(elsewhere, exact)
 
 
 def test_it_stays_on_the_cpu_beside_a_gpu(monkeypatch):
     monkeypatch.setattr(hardware, "choose_device", lambda _: torch.device("cuda"))
-    assert backbone.EngineSpec(None, None, dtype="int8").resolve()[0].type == "cpu"
+    assert CausalBackend(None, None, dtype="int8").resolve()[0].type == "cpu"
 
 
 def test_the_classifier_refuses_it(llama):
@@ -138,10 +138,10 @@ def test_the_default_model_keeps_its_choice_on_another_machine(monkeypatch, is_f
 
     monkeypatch.setattr(hardware, "is_faster_in_int8", lambda _: not is_faster)
     monkeypatch.setattr(int8, "has_kernels", lambda: False)
-    backbone.unload()
-    recent_vectors.clear()
+    memory.models.clear()
+    memory.vectors.clear()
     elsewhere = pickle.loads(saved).embed(rows)
-    backbone.unload()
+    memory.models.clear()
     if is_faster:
         assert 0.01 < tiny.relative_error(here, exact) < 0.15
         assert tiny.relative_error(elsewhere, here) < tiny.relative_error(elsewhere, exact)
@@ -153,4 +153,15 @@ def test_the_papers_recipe_and_narrow_models_stay_in_floats(monkeypatch, llama):
     monkeypatch.setattr(hardware, "is_faster_in_int8", lambda _: True)
     X, y = tiny.features_and_labels(4)
     for options in ({"model": llama}, {"recipe": "paper", "depth": 1}):
-        assert not CASETransformer(**options).fit(X, y).encoder_.reader.int8
+        assert not CASETransformer(**options).fit(X, y).encoder_.parts[0].prompt.int8
+
+
+@pytest.mark.parametrize("trouble", ["no compiler", "damaged cache"])
+def test_numbas_troubles_do_not_end_a_fit(tmp_path, trouble):
+    check = "from tests.test_int8 import *; test_a_token_does_not_depend_on_its_neighbours()"
+    command, env = [sys.executable, "-c", check], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    if trouble == "damaged cache":
+        subprocess.run(command, env=env, check=True)
+        assert [path.write_bytes(path.read_bytes()[:40]) for path in tmp_path.rglob("*.nb?")]
+    env["NUMBA_DISABLE_JIT"] = str(int(trouble == "no compiler"))
+    subprocess.run(command, env=env, check=True)

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 from autogluon_case import CASETransformer
-from autogluon_case.encoders.context import Budget, ContextChooser
+from autogluon_case.encoders.context import ContextChooser, Room
 from tests import tiny
 from tests.conftest import QUICK_TREES
 
@@ -29,7 +29,7 @@ def choose(keys, codes, budget):
 @given(
     rows=st.lists(st.tuples(st.integers(0, 40), st.integers(0, 5)), min_size=1, max_size=40),
     budget=st.builds(
-        lambda r, t, s: Budget(r, t, t * s),
+        lambda r, t, s: Room(r, t, t * s),
         st.integers(0, 12),
         st.integers(0, 90),
         st.integers(1, 3),
@@ -56,7 +56,7 @@ def test_changing_a_label_leaves_the_rows_embedding(transformer, n, problem, rec
     options = {"recipe": recipe, "target_type": "regression" if problem == "regression" else "auto"}
     fitted = transformer(**options).fit(X, y)
     before = fitted.embed(X)
-    for row in fitted.encoder_.context.rows[:3]:
+    for row in fitted.encoder_.parts[0].context.rows[:3]:
         changed = y.copy()
         changed[row] = 99.5 if problem == "regression" else "other"
         refitted = transformer(**options).fit(X, changed)
@@ -72,7 +72,7 @@ def test_duplicates_never_meet_their_label(transformer, embedded):
     fitted = transformer(cell_tokens=5)
     fitted.fit_transform(pd.concat([X, copies]), pd.concat([y, y]))
     fitted.transform(copies)
-    assert fitted.encoder_.context.rows
+    assert fitted.encoder_.parts[0].context.rows
     for prefix, row in set(embedded):
         assert f", {str(row)[1:-1]}," not in str(prefix)
 
@@ -82,7 +82,7 @@ def test_context_rows_do_not_stand_out_with_the_real_model():
     X = X.drop_duplicates(["name", "place"])
     fitted = CASETransformer()
     features = fitted.fit_transform(X, y[X.index])
-    in_context = np.isin(np.arange(len(X)), fitted.encoder_.context.rows)
+    in_context = np.isin(np.arange(len(X)), fitted.encoder_.parts[0].context.rows)
     detector = ExtraTreesClassifier(200, random_state=0)
     suspicion = cross_val_predict(detector, features, in_context, method="predict_proba")[:, 1]
     assert in_context.sum() > 30

@@ -10,10 +10,11 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 
 from autogluon_case import CASEClassifier, CASETransformer, ModelUnavailableError
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, RECIPES, find_recipe
-from autogluon_case.engine import backbone
+from autogluon_case.encoders.recipes import RECIPES, find_recipe
+from autogluon_case.engine import memory
 from autogluon_case.engine.loading import load_model
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from tests import tiny
 
 
@@ -48,7 +49,7 @@ def test_missing_weights_are_an_error(tmp_path):
 def test_a_changed_folder_never_gives_other_features(tmp_path, change, message):
     folder = tiny.save(tmp_path / "model", seed=2)
     fitted = CASETransformer(folder).fit(*tiny.features_and_labels(10))
-    backbone.unload()
+    memory.models.clear()
     change(folder)
     with pytest.raises(ModelUnavailableError, match=message):
         fitted.transform(tiny.table(5, seed=9))
@@ -58,7 +59,7 @@ def test_only_the_files_that_are_read_count(tmp_path):
     fitted = CASETransformer(tiny.save(tmp_path, seed=3)).fit(*tiny.features_and_labels(10))
     for name in ("notes.txt", "scores.json", "old.safetensors"):
         (tmp_path / name).write_text("{}")
-    backbone.unload()
+    memory.models.clear()
     assert len(fitted.transform(tiny.table(5, seed=9))) == 5
 
 
@@ -97,7 +98,7 @@ BITNET = {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantizati
 @pytest.mark.usefixtures("no_compiler")
 def test_vectors_are_those_of_transformers_own_model(tmp_path, monkeypatch, kind, dtype):
     folder = tiny.save(tmp_path, seed=5)
-    backbone.unload()
+    memory.models.clear()
     if kind == "adapter":
         with_adapter(folder)
     elif kind == "bitnet":
@@ -180,7 +181,7 @@ def test_auto_recipe(llama):
 
 def test_a_newer_format_is_refused(transformer, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("autogluon_case.estimators.stored.FORMAT_VERSION", 99)
+        later.setattr("autogluon_case.storage.stored.FORMAT_VERSION", 99)
         saved = pickle.dumps(transformer())
     with pytest.raises(ValueError, match="format 99"):
         pickle.loads(saved)

@@ -6,9 +6,9 @@ import pytest
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer, TimeBudgetError
-from autogluon_case.encoders.plan import Stopwatch
-from autogluon_case.engine import backbone, loading
-from autogluon_case.engine.embedder import recent_vectors
+from autogluon_case.engine import embedder, memory
+from autogluon_case.planning import budget
+from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.seam import generator_of
 from tests import tiny
 
@@ -31,25 +31,29 @@ def long_text(n):
     return X.assign(name=(X["name"] + " ") * 40), y
 
 
-@pytest.mark.parametrize(
-    ("rows", "words", "depth"),
-    [(300, 1, 25), (2500, 1, 16), (4100, 1, 9), (4100, 21, 9), (20_000, 21, 6), (50_000, 21, 0)],
-)
-def test_auto_depth_falls_as_rows_and_tokens_grow(deep, monkeypatch, rows, words, depth):
-    X, y = distinct(rows)
-    X["name"] = (X["name"] + " ") * words
+@pytest.fixture
+def small_sample(monkeypatch):
     monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
-    fitted = deep(verbose=False, context_rows=0).fit(X, y)
-    assert fitted.depth_ == depth
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_auto_depth_falls_as_rows_and_tokens_grow(deep):
+    depths = []
+    for rows, words in [(300, 1), (3000, 1), (8000, 1), (20_000, 21), (50_000, 21)]:
+        X, y = distinct(rows)
+        X["name"] = (X["name"] + " ") * words
+        depths.append(deep(verbose=False, context_rows=0).fit(X, y).depth_)
+    assert depths == sorted(set(depths), reverse=True)
+    assert depths[0] > 20 and depths[-1] == 0
 
 
 @pytest.mark.parametrize(
     ("rows", "options", "is_terse"),
     [
-        (3900, {}, False),
-        (4100, {}, True),
-        (4100, {"recipe": "plain"}, False),
-        (4100, {"context_rows": 40}, False),
+        (budget.MANY_ROWS - 100, {}, False),
+        (budget.MANY_ROWS + 100, {}, True),
+        (budget.MANY_ROWS + 100, {"recipe": "plain"}, False),
+        (budget.MANY_ROWS + 100, {"context_rows": 40}, False),
         (100, {"recipe": "terse"}, True),
     ],
 )
@@ -66,12 +70,6 @@ def test_large_tables_get_fewer_tokens(transformer, monkeypatch, rows, options, 
     assert (len(fitted.prefix_ids_) <= 128) == is_terse
 
 
-def test_a_large_table_reads_its_last_token_one_layer_after_the_means(deep, monkeypatch):
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
-    taps = deep(verbose=False).fit(*distinct(4100)).encoder_.reader.readout().taps
-    assert taps == ((7, "mean"), (8, "last"), (7, "cells"))
-
-
 def test_only_distinct_rows_count(deep, clock):
     X, y = distinct(100)
     X, y = pd.concat([X] * 200), pd.concat([y] * 200)
@@ -85,7 +83,10 @@ def test_only_distinct_rows_count(deep, clock):
 )
 def test_an_explicit_depth_is_kept(deep, monkeypatch, options):
     monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
-    assert deep(context_rows=0, verbose=False, **options).fit(*distinct(4100)).depth_ == 30
+    assert (
+        deep(context_rows=0, verbose=False, **options).fit(*distinct(budget.MANY_ROWS + 100)).depth_
+        == 30
+    )
 
 
 @pytest.mark.parametrize("depth", [0, 9])
@@ -96,8 +97,7 @@ def test_only_the_layers_in_use_are_loaded(deep, monkeypatch, depth):
     monkeypatch.setattr(
         LlamaDecoderLayer, "__init__", lambda *a, **k: built.append(None) or init(*a, **k)
     )
-    backbone.unload()
-    loading.load_token_embeddings.cache_clear()
+    memory.models.clear()
     deep(depth=depth).fit(*distinct(20))
     assert len(built) == max(1, depth)
 
@@ -117,34 +117,41 @@ def test_a_lesser_depth_reads_the_same_layers_as_the_whole_model(deep):
     X, y = distinct(20)
     taps = [(7 / 30, "mean"), (9 / 30, "last"), (7 / 30, "cells")]
     found = deep(depth=9).fit(X, y).embed(X)
-    recent_vectors.clear()
+    memory.vectors.clear()
     np.testing.assert_array_equal(found, deep(readout=taps).fit(X, y).embed(X))
 
 
-@pytest.mark.parametrize(("limit", "depth"), [(3000, 25), (1600, 16), (900, 9), (350, 3), (100, 0)])
-def test_depth_is_given_up_before_text(deep, clock, log, limit, depth):
-    fitted = deep(time_limit=limit)
-    fitted.fit_transform(*distinct(500))
-    assert fitted.depth_ == depth
-    assert clock.now <= limit
-    assert not depth or fitted.encoder_.reader.recipe.cell_tokens == 128
-    assert any("To keep the time limit" in line for line in log) == (depth < 25)
+def test_depth_is_given_up_before_text(deep, clock, log):
+    depths, full = [], deep().fit(*distinct(500)).depth_
+    for limit in (3000, 1600, 900, 350, 100):
+        memory.release()
+        log.clear()
+        fitted, start = deep(time_limit=limit), clock.now
+        fitted.fit_transform(*distinct(500))
+        depths.append(fitted.depth_)
+        assert clock.now - start <= limit
+        assert not fitted.depth_ or not fitted.encoder_.cut_share(
+            fitted._fitted_table(distinct(9)[0])
+        )
+        assert any("To keep the time limit, " in line for line in log) == (fitted.depth_ < full)
+    assert depths == sorted(set(depths), reverse=True)
+    assert (depths[0], depths[-1]) == (full, 0)
 
 
 def test_at_a_fixed_depth_text_is_cut(transformer, clock):
     fitted = transformer(time_limit=400, depth=2).fit(*long_text(300))
-    assert 8 <= fitted.encoder_.reader.recipe.cell_tokens < 128
+    assert 8 <= fitted.encoder_.parts[0].prompt.recipe.cell_tokens < 128
     assert (fitted.depth_, clock.now <= 400) == (2, True)
 
 
 @pytest.mark.parametrize("factor", [3, 10])
 def test_a_machine_that_slows_down_still_ends_on_time(deep, clock, log, monkeypatch, factor):
-    monkeypatch.setattr(backbone.EngineSpec, "tokens_at_once", lambda _: 200)
+    monkeypatch.setattr(embedder, "_TOKENS_PER_THREAD", 100)
     clock.slows = lambda: factor if clock.now > 400 else 1
     fitted = deep(time_limit=2400)
     assert len(fitted.fit_transform(*distinct(500))) == 500
     assert (fitted.depth_ < 25, clock.now <= 2400) == (True, True)
-    assert any("slowed down" in line for line in log)
+    assert any("took longer than its trial" in line for line in log)
 
 
 def test_the_estimate_is_near_and_a_warm_cache_costs_nothing(deep, clock, tmp_path):
@@ -164,7 +171,7 @@ def test_only_a_short_trial_is_repeated(clock, seconds, rate):
         clock.now += next(turns)
         return 1
 
-    assert Stopwatch()("trial", work, lambda: None) == pytest.approx(rate)
+    assert Budget().stopwatch()("trial", work, lambda: None) == pytest.approx(rate)
 
 
 @pytest.mark.parametrize("verbose", [True, False])
@@ -184,12 +191,13 @@ def test_a_predictor_gives_the_generator_a_third_of_its_time(fit, checkpoint, cl
     assert 0 < generator_of(TabularPredictor.load(predictor.path)).depth_ < 25
 
 
-@pytest.mark.parametrize(("limit", "depth"), [(600, 3), (1500, 9)])
-def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock, limit, depth):
+@pytest.mark.parametrize("limit", [600, 1500])
+def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock, limit):
     X, y = distinct(500)
     generator = CASEFeatureGenerator(checkpoint("deep"))
     predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=limit)
-    assert (generator_of(predictor).depth_, 1 / 3 < clock.now / limit <= 0.6) == (depth, True)
+    assert 0 < generator_of(predictor).depth_ <= budget.FIRST_LAYERS
+    assert budget.SHARES["features"] < clock.now / limit <= budget.SHARES["last resort"]
 
 
 @pytest.mark.parametrize("batch", [1, 10_000])

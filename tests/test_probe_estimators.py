@@ -5,7 +5,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from autogluon_case import CASEProbeClassifier, CASEProbeRegressor
+from autogluon_case import CASEProbeClassifier, CASEProbeRegressor, grouped_importance
 from tests import tiny
 
 EXCEPTIONS = {
@@ -78,3 +78,12 @@ def test_a_table_without_words_loads_no_model():
 def test_bad_labels_are_named(labels, message):
     with pytest.raises(ValueError, match=message):
         CASEProbeClassifier("/no/such/model").fit(tiny.table(10), labels)
+
+
+def test_grouped_importance(llama):
+    probe = CASEProbeClassifier(llama, depth=0).fit(*tiny.features_and_labels())
+    X, y = tiny.features_and_labels(100, seed=1)
+    found = grouped_importance(probe, X, y)["importance"]
+    assert found["CASE"] + found["n-grams"] > 0.1 > found["other features"]
+    with pytest.raises(TypeError, match="needs the labels"):
+        grouped_importance(probe, X)

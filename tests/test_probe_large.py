@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from autogluon_case.heads import block_head
 from autogluon_case.heads.outputs import Classes, Numbers, Quantiles, RareClass
 from tests import tiny
-from tests.test_probe import as_rows, blocks_and_scores, linear_head, rows, split_fit
+from tests.test_probe import as_blocks, blocks_and_scores, linear_head, rows, split_fit
 
 
 @pytest.mark.parametrize("kind", ["numbers", "quantiles", "two", "five", "rare"])
@@ -32,18 +32,18 @@ def test_both_solvers_give_one_model(monkeypatch, kind):
 def test_kernels_are_kept(monkeypatch):
     monkeypatch.setattr(block_head, "MOST_DUAL_ROWS", 400)
     points = np.random.default_rng(0).normal(size=(1200, 4))
-    y, data = points[:, 0] * points[:, 1], as_rows(vectors=points)
+    y, data = points[:, 0] * points[:, 1], as_blocks(vectors=points)
     assert r2_score(y[900:], split_fit(Numbers(), data, y, 900)) > 0.5
 
 
 @pytest.mark.parametrize("n", [30_000, 300_000])
-@pytest.mark.parametrize(("deadline", "least"), [(np.inf, 0.7), (0, 0.05)])
-def test_many_rows_of_skewed_features(n, deadline, least):
+@pytest.mark.parametrize(("seconds", "least"), [(None, 0.7), (0, 0.05)])
+def test_many_rows_of_skewed_features(n, seconds, least):
     """A few features are in most rows, and most in a few, as n-grams are."""
     rng, total = np.random.default_rng(0), n + 2000
     ids = (5000 * rng.random(12 * total) ** 4).astype(int)
     counts = sparse.csr_matrix((np.ones(len(ids), "f4"), ids, range(0, len(ids) + 1, 12)))
     counts.sum_duplicates()
     y = counts @ rng.normal(size=counts.shape[1]) + rng.normal(size=total)
-    head = linear_head(Numbers(), {"grams": counts[:n]}, y[:n], deadline)
+    head = linear_head(Numbers(), {"grams": counts[:n]}, y[:n], seconds)
     assert r2_score(y[n:], head.predict({"grams": counts[n:]})) > least

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import os
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,8 @@ from autogluon.tabular import TabularPredictor
 from autogluon.tabular.learner import DefaultLearner
 
 import autogluon_case
-from autogluon_case import CASEFeatureGenerator, CASEPredictor, CellFeatureGenerator, prompt_text
-from autogluon_case.engine import hardware
+from autogluon_case import CASEPredictor, CellFeatureGenerator, prompt_text
+from autogluon_case.engine import hardware, memory
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.plugin import seam
 from tests import tiny
@@ -71,7 +72,7 @@ def test_every_spelling_gives_the_whole_product(spelling, generator, tiny_preset
     assert loaded.evaluate(TEST)["accuracy"] > 0.9
     assert type(loaded._learner) is type(predictor._learner) is DefaultLearner
     assert not any(name.startswith("__case") for name in loaded.features("transformed"))
-    assert "__case_vectors__" in loaded.transform_features(TEST)
+    assert "__case_blocks__" in loaded.transform_features(TEST)
     plain = generator()
     plain.fit_transform(train.drop(columns="kind").reset_index(drop=True), train["kind"])
     assert prompt_text(loaded).strip("\n") in plain.transformer_.prompts(TEST.head(1))[0]
@@ -99,7 +100,7 @@ def test_other_calls_pass_through_untouched():
     )
     predictor._learner = DefaultLearner(path_context="unused", label="kind")
     before = dict(vars(predictor))
-    seam._wrap_fit(stock)(predictor, "train", None, 5, ["best", {"ds_args": {}}], **options)
+    seam.calls.fit(stock, predictor, "train", None, 5, ["best", {"ds_args": {}}], **options)
     assert calls == [(predictor, "train", None, 5, ["best", {"ds_args": {}}], options)]
     assert vars(predictor) == before
     with pytest.raises(ValueError, match="feature_generator"):
@@ -118,7 +119,7 @@ def test_the_wrappers_keep_autogluons_help_and_a_second_import_is_harmless(fit):
 def test_only_the_seam_reaches_into_a_predictor():
     private = re.compile(r"\._(learner|trainer|feature_metadata|is_fit)\b|autogluon\.\S*\._")
     files = Path(autogluon_case.__file__).parent.rglob("*.py")
-    assert [path.name for path in files if private.search(path.read_text())] == ["seam.py"]
+    assert {path.parent.name for path in files if private.search(path.read_text())} == {"seam"}
 
 
 @pytest.mark.parametrize(
@@ -305,9 +306,9 @@ def test_dynamic_stacking_embeds_nothing_more(fit, embedded, log, procedure):
     plain = fit(tiny.table(300))
     once = sorted(embedded)
     embedded.clear()
-    autogluon_case.engine.embedder.recent_vectors.clear()
+    memory.vectors.clear()
     with pytest.MonkeyPatch.context() as patch:  # As on a table too large for the memory cache.
-        patch.setattr("autogluon_case.engine.embedder.Embedder._remember", lambda *_: None)
+        patch.setattr(type(memory.vectors), "update", lambda *_: None)
         options = {"hyperparameters": None, "included_model_types": ["CASE-PROBE"]}
         stacked = fit(tiny.table(300), ds_args=procedure, **STACKING, **options)
     assert sorted(embedded) == once
@@ -337,14 +338,14 @@ def test_a_trial_fit_that_fails_does_not_end_the_fit(fit, log):
 
 
 def test_a_trial_fit_that_overruns_does_not_end_the_fit(fit, monkeypatch):
-    real, late = seam.time.time, [0]
+    real, late = time.time, [0]
     post_fit = TabularPredictor._post_fit
 
     def overrun(self, **kwargs):
         late[0] = 10_000
         return post_fit(self, **kwargs)
 
-    monkeypatch.setattr(seam.time, "time", lambda: real() + late[0])
+    monkeypatch.setattr(time, "time", lambda: real() + late[0])
     monkeypatch.setattr(TabularPredictor, "_post_fit", overrun)
     predictor = fit(tiny.table(), time_limit=3000, hyperparameters={"CASE-PROBE": {}}, **STACKING)
     assert predictor.evaluate(TEST)["accuracy"] > 0.9
@@ -384,6 +385,19 @@ def test_the_summary_tells_of_all_that_was_cut(fit, log, generator):
         assert words in summary(log)
 
 
-def test_a_quiet_fit_spends_nothing_on_the_summary(fit, log):
-    fit(tiny.table(), feature_generator=CASEFeatureGenerator(time_limit=1e-6))
-    assert not any("summary" in line for line in log)
+def test_only_a_summary_has_rows_embedded_for_timing(fit, generator, embedded):
+    generator().fit_transform(*tiny.features_and_labels())
+    counts = [len(embedded)]
+    for verbosity in (0, 2):
+        memory.vectors.clear()
+        embedded.clear()
+        fit(tiny.table(), init={"verbosity": verbosity})
+        counts.append(len(embedded))
+    assert counts[0] == counts[1] < counts[2]
+
+
+def test_the_summary_names_our_best_model_when_a_stock_one_wins(fit, log):
+    blind = {"CASE-PROBE": dict.fromkeys(("embedding", "ngrams", "table"), False)}
+    train = tiny.table(300).assign(size=lambda rows: 1.0 * (rows["kind"] == "fish"))
+    fit(train, init={"verbosity": 2}, hyperparameters=QUICK_TREES | blind)
+    assert re.search(r"0\.5\d+ \(CASEProbe\) with our models, 1.0000 \S+ without", summary(log))

@@ -11,7 +11,7 @@ from autogluon.tabular import TabularPredictor
 from safetensors.torch import load_file
 
 from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
-from autogluon_case.engine import backbone, memory
+from autogluon_case.engine import memory
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from tests import tiny
 from tests.conftest import QUICK_TREES
@@ -122,7 +122,7 @@ def test_persist_loads_and_primes_and_unpersist_lets_go(fit, generator, tmp_path
     predictor = TabularPredictor.load(fit(tiny.table(), feature_generator=ours).path)
     for number in range(2):
         predictor.unpersist()
-        assert not backbone._loaded
+        assert not memory.models
         assert predictor.persist()
         with monkeypatch.context() as patch:
             patch.delattr(SharedPrefixDecoder, "prime")

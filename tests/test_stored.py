@@ -10,7 +10,7 @@ from autogluon.tabular import TabularPredictor
 
 from tests import tiny
 from tests.conftest import IN_PROCESS
-from tests.stored import freeze, model
+from tests.stored import freeze, model, more
 
 STORED = Path(__file__).parent / "stored"
 VERSIONS = [1, 2, 3, 4]
@@ -44,12 +44,16 @@ def hub(tmp_path_factory):
 
 @pytest.fixture(params=VERSIONS)
 def expected(request, hub, tmp_path, monkeypatch):
-    """What the predictors gave. They are unpacked in the working folder."""
+    return unpacked(f"predictors-{request.param}", hub, tmp_path, monkeypatch)
+
+
+def unpacked(archive, hub, tmp_path, monkeypatch):
+    """What the stored things gave. They are unpacked in the working folder."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", hub)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.chdir(tmp_path)
-    with tarfile.open(STORED / f"predictors-{request.param}.tar.xz") as archive:
-        archive.extractall(filter="data")
+    with tarfile.open(STORED / f"{archive}.tar.xz") as files:
+        files.extractall(filter="data")
     found = json.loads(Path("expected.json").read_text())
     return found | {"rows": pd.DataFrame(found["rows"])}
 
@@ -97,3 +101,16 @@ def test_estimators_and_the_disk_cache(expected, embedded):
     if "int8" in expected:
         assert tiny.relative_error(estimators["int8"].embed(rows), expected["int8"]) < 0.1
     assert "case_3" in estimators["unfitted"].fit_transform(*tiny.features_and_labels(20))
+
+
+@pytest.mark.parametrize("version", VERSIONS[3:])
+def test_the_less_usual_things_too(version, hub, tmp_path, monkeypatch):
+    expected = unpacked(f"more-{version}", hub, tmp_path, monkeypatch)
+    stored = pickle.loads(Path("estimators.pkl").read_bytes())
+    for estimators in (stored, pickle.loads(pickle.dumps(stored))):
+        for name, values in expected["estimators"].items():
+            found = more.outputs(estimators[name], expected["rows"])
+            np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+    for name, values in expected["predictors"].items():
+        found = more.outputs(load(name), expected["rows"])
+        np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)

@@ -6,12 +6,12 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from autogluon_case.engine import backbone, hardware, workers
+from autogluon_case.engine import hardware, memory, workers
 from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.decoder import SharedPrefixDecoder, _Layer
-from autogluon_case.engine.embedder import recent_vectors
 from autogluon_case.engine.readout import Query
-from autogluon_case.engine.sentence_model import SentenceModel
+from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.engine.source import ModelSource
 from tests import tiny
 from tests.test_engine import CPU, READOUT, full_pass, random_job
 
@@ -60,18 +60,18 @@ def test_a_fit_is_the_same_on_any_number_of_cores(four_cores, transformer):
     X, y = tiny.features_and_labels(200)
     vectors = []
     for cores in (1, 4):
-        backbone.unload()
-        recent_vectors.clear()
+        memory.models.clear()
+        memory.vectors.clear()
         vectors.append(transformer(num_cpus=cores).fit(X, y).embed(X))
     assert tiny.relative_error(*vectors) < 1e-4
 
 
 def test_sentences_keep_their_order_across_threads(four_cores):
-    model = SentenceModel.pin("sentence-transformers/all-MiniLM-L6-v2")
+    model = SentenceBackend.at(ModelSource.pin("sentence-transformers/all-MiniLM-L6-v2"))
     texts = [text[: 5 + 7 * number % 40] for number, text in enumerate(tiny.made_up(40, 8))]
     model.token_ids(texts)  # Leaves the tokenizer in other settings.
-    together = model.compute(texts, "cpu")
-    apart = np.vstack([model.compute([text], "cpu") for text in texts])
+    together = model.embed((), texts)
+    apart = np.vstack([model.embed((), [text]) for text in texts])
     assert tiny.relative_error(together, apart) < 1e-4
 
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from autogluon_case import CASEClassifier, CASETransformer
 from autogluon_case.encoders.recipes import RECIPES
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.text.columns import TableProfile
+from autogluon_case.table.spec import Table
 from autogluon_case.training import train_tlm
 from autogluon_case.training.corpus import list_tables
 from autogluon_case.training.run_folder import RunFolder
@@ -61,7 +61,7 @@ def test_loss_equals_the_masked_one_without_the_other_logits(llama):
 
 def test_sensible_targets():
     frame = tiny.table(100).assign(id=range(100), same="x", prose=lambda f: f["place"] * 20)
-    assert target_candidates(TableProfile(frame)) == ["place", "size", "count", "kind"]
+    assert target_candidates(Table.judge(frame)) == ["place", "size", "count", "kind"]
 
 
 def test_unreadable_tables_are_named_and_skipped(llama, tmp_path, log):
@@ -94,7 +94,7 @@ def test_the_output_is_ready_for_use(llama, tmp_path, options):
     )
     hf.AutoModelForCausalLM.from_pretrained(folder)
     fitted = CASETransformer(folder).fit(*tiny.features_and_labels(20))
-    assert fitted.encoder_.reader.recipe.row_format == options.get("recipe", "plain")
+    assert fitted.encoder_.parts[0].prompt.recipe.row_format == options.get("recipe", "plain")
     history = json.loads((folder / "training.json").read_text())["history"]
     assert [entry["step"] for entry in history if "eval_loss" in entry] == [0, 2, 4, 6]
     for taken in (folder, llama):

@@ -11,9 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from autogluon_case import CASETransformer
-from autogluon_case.engine import backbone
+from autogluon_case.engine import memory
 from autogluon_case.engine.decoder import SharedPrefixDecoder
-from autogluon_case.engine.embedder import recent_vectors
 from autogluon_case.engine.loading import load_tokenizer
 from tests import tiny
 
@@ -48,7 +47,7 @@ def test_fit_transform_equals_transform(transformer, problem):
     y = X.pop("kind")
     estimator = transformer()
     first = estimator.fit_transform(X, y if problem else None)
-    recent_vectors.clear()
+    memory.vectors.clear()
     pd.testing.assert_frame_equal(first, estimator.transform(X.iloc[::-1]).iloc[::-1], atol=1e-3)
     assert bool(context_lines(estimator)) == bool(problem)
 
@@ -149,7 +148,7 @@ def test_any_number_of_rows(fitted, rows):
     X = tiny.features_and_labels(2049, seed=2)[0].head(rows)
     out = fitted.transform(X)
     assert out.shape == (rows, 8)
-    recent_vectors.clear()
+    memory.vectors.clear()
     pd.testing.assert_frame_equal(out.tail(1), fitted.transform(X.tail(1)), atol=1e-3)
 
 
@@ -166,9 +165,11 @@ def test_huge_cells_and_rows_fit_the_window(transformer, recipe):
     X = X.assign(**{f"long{i}": X["name"] * 200 for i in range(20)})
     X.loc[0, "name"] = "oak " * 2_500_000
     fitted = transformer(recipe=recipe).fit(X, y)
-    longest = max(map(len, fitted.encoder_.context.prefixes)) + max(map(len, fitted.tokenize(X)))
+    longest = max(map(len, fitted.encoder_.parts[0].context.prefixes)) + max(
+        map(len, fitted.tokenize(X))
+    )
     assert longest <= 2048
-    assert fitted.encoder_.context.rows
+    assert fitted.encoder_.parts[0].context.rows
 
 
 def test_two_thousand_columns(transformer):
@@ -183,7 +184,7 @@ def test_the_context_covers_rare_classes_and_skips_unlabelled_rows(transformer):
     y = pd.Series([f"rare{i}" for i in range(12)] + ["common"] * 150 + [None] * (len(X) - 162))
     fitted = transformer(context_rows=16).fit(X, y)
     assert {line.split(": ")[-1] for line in context_lines(fitted)} == set(y.dropna())
-    assert max(fitted.encoder_.context.rows) < 162
+    assert max(fitted.encoder_.parts[0].context.rows) < 162
 
 
 def test_paper_recipe_is_plain_pca_of_the_last_state(transformer):
@@ -209,7 +210,7 @@ def test_one_row_predictions_load_and_prime_once(fitted, monkeypatch):
         monkeypatch.setattr(
             SharedPrefixDecoder, name, lambda *a, f=real: calls.append(f.__name__) or f(*a)
         )
-    backbone.unload()
+    memory.models.clear()
     reloaded, rows = pickle.loads(pickle.dumps(fitted)), tiny.table(20, seed=5)
     for row in range(20):
         reloaded.transform(rows.iloc[[row]])
@@ -233,5 +234,5 @@ def test_saved_for_a_gpu_opens_without_one(fitted):
     reloaded, rows = pickle.loads(pickle.dumps(fitted)), tiny.table(5, seed=3)
     reloaded.device = "cuda:63"
     found = reloaded.transform(rows)
-    recent_vectors.clear()
+    memory.vectors.clear()
     pd.testing.assert_frame_equal(found, fitted.transform(rows), atol=1e-3)

@@ -101,6 +101,16 @@ def save(folder, architecture="llama", seed=0):
     return folder
 
 
+def save_sentence_model(folder, encoder=None, own_tokenizer=None):
+    from sentence_transformers import SentenceTransformer
+
+    torch.manual_seed(0)
+    (encoder or hf.BertModel(CONFIGS["bert"]())).save_pretrained(folder)
+    (own_tokenizer or tokenizer()).save_pretrained(folder)
+    SentenceTransformer(str(folder)).save(str(folder), create_model_card=False)
+    return folder
+
+
 def table(n=120, seed=0):
     """``kind`` follows from the last word of ``name``."""
     rng = np.random.default_rng(seed)

@@ -1,55 +1,61 @@
 """One frozen sentence embedding for each cell."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from autogluon_case.encoders.base import Timer
-from autogluon_case.engine.sentence_model import SentenceModel
-from autogluon_case.text.sentences import cell_sentences
+from autogluon_case.encoders.blocks import CellVectors
+from autogluon_case.encoders.run import Runtime
+from autogluon_case.engine.cost import Timer, measure
+from autogluon_case.engine.embedder import Embedder
+from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.storage.state import record
+from autogluon_case.table.cells import text_hashes
+from autogluon_case.table.sentences import cell_sentences
+from autogluon_case.table.spec import Table
 
-_TRIAL_SENTENCES = 64
+_TIMED_SENTENCES = 1024
 
 
+@record("cell encoder")
 @dataclass(frozen=True)
-class CellVectors:
-    """Cell ``(i, j)`` has the vector ``table[index[i, j]]``. ``np.asarray`` writes them all out."""
-
-    index: np.ndarray
-    table: np.ndarray
+class CellEncoder:
+    model: SentenceBackend
+    template: str
+    columns: list[str]
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return (*self.index.shape, self.table.shape[1])
+    def source(self) -> ModelSource:
+        return self.model.source
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self.table[self.index], dtype=dtype)
+    def backend(self, runtime: Runtime) -> SentenceBackend:
+        return replace(self.model, device=runtime.device, threads=runtime.num_cpus)
+
+    def encode(self, table: Table, runtime: Runtime) -> CellVectors:
+        index, sentences = cell_sentences(table, self.columns, self.template)
+        with runtime.run(len(table)) as run:  # With no rows, one sentence still tells the width.
+            vectors = run.embed(self.backend(runtime), [((), sentences or [""])], len(table))
+        return CellVectors(index, vectors[: len(sentences)])
+
+    def seconds(self, table: Table, runtime: Runtime, timer: Timer) -> float:
+        """What ``encode`` would take."""
+        sentences, backend = (
+            cell_sentences(table, self.columns, self.template)[1],
+            self.backend(runtime),
+        )
+        some = sentences[:: 1 + len(sentences) // _TIMED_SENTENCES]
+        speed = measure(backend, (), some, timer)
+        new = Embedder(runtime.cache_dir).share_new(backend, (), some)
+        return new * speed.per_token * speed.tokens * len(sentences) / len(some)
 
 
-def embed_cells(
-    frame: pd.DataFrame, model: SentenceModel, template: str, device: str, verbose: bool = False
-) -> CellVectors:
-    index, sentences = cell_sentences(frame, template)
-    # With no rows, one sentence still tells the width.
-    return CellVectors(index, model.encode(sentences or [""], device, verbose)[: len(sentences)])
+def cell_hashes(table: Table, columns: list[str]) -> np.ndarray:
+    """Of each cell's text and its column's name, for a network that learns its own embeddings."""
+    hashes = [text_hashes(table.texts(name, short=True)) for name in columns]
+    return np.column_stack(hashes) ^ text_hashes(columns)
 
 
-def cell_seconds(
-    frame: pd.DataFrame,
-    model: SentenceModel,
-    template: str,
-    device: str,
-    timer: Timer,
-    as_new: bool = False,
-) -> float:
-    """What ``embed_cells`` would take: now, or ``as_new``, without the vectors in memory."""
-    sentences = cell_sentences(frame, template)[1]
-    if not as_new and len(sentences := model.uncached(sentences)) <= 2 * _TRIAL_SENTENCES:
-        return 0.0
-    trial = sentences[:: max(1, len(sentences) // _TRIAL_SENTENCES)]
-    each = timer(
-        "cells", lambda: len(model.compute(trial, device)), lambda: model.compute([""], device)
-    )
-    return each * len(sentences)
+def cell_numbers(table: Table, columns: list[str]) -> np.ndarray:
+    gaps = np.full(len(table), np.nan)
+    return np.column_stack([table.numbers(n) if table.spec[n].quantity else gaps for n in columns])

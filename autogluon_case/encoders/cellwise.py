@@ -1,73 +1,92 @@
-"""What the encoders share that read each text alone, with no context and no label."""
+"""A model that reads each text alone, with no context and no label."""
 
-from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from autogluon_case.encoders.base import Blocks, ModelEncoder, Run
-from autogluon_case.engine.source import ModelSource
-from autogluon_case.text.cells import column_texts
-from autogluon_case.text.frames import chunks, select
+from autogluon_case.encoders.base import Cost, ModelEncoder
+from autogluon_case.encoders.blocks import Blocks, in_bytes
+from autogluon_case.encoders.projection import SAMPLE_ROWS, Projection
+from autogluon_case.encoders.run import Run, Runtime
+from autogluon_case.engine.cost import Timer, measure
+from autogluon_case.engine.embedder import Embedder
+from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.engine.token_means import TokenMeans
+from autogluon_case.storage.state import record
+from autogluon_case.table.spec import Table
 
-_ROWS_BETWEEN_REPORTS = 512  # So that the plan soon sees a machine slow down.
+_PCA_PASSES = 8  # Fitting it takes as long as applying it so many times.
 
 
+@record("cellwise encoder")
 @dataclass
 class CellwiseEncoder(ModelEncoder):
     """A block for each pooled column, and one for the others together."""
 
-    source: ModelSource
+    model: SentenceBackend | TokenMeans
     columns: list[str]
     pooled_columns: list[str]
-    openings: dict[str, str]
     cell_chars: int
 
-    @abstractmethod
-    def embed(self, texts: list[str], run: Run) -> np.ndarray: ...
+    def backend(self, runtime: Runtime) -> SentenceBackend | TokenMeans:
+        return replace(self.model, device=runtime.device, threads=runtime.num_cpus)
 
-    @abstractmethod
-    def token_ids(self, texts: list[str]) -> list[list[int]]: ...
+    def describe(self) -> str:
+        if self.depth:
+            return f"{self.source.name} at a depth of {self.depth}"
+        cells = f"cells of up to {self.cell_chars:,} characters"
+        return f"{self.source.name} with token embeddings only, {cells}"
 
-    def texts(self, frame: pd.DataFrame) -> dict[str, list[str]]:
-        """Each block's text in each row."""
-        cells = {
-            name: column_texts(
-                column, short=True, limit=self.cell_chars, opening=self.openings.get(name, "")
-            )
-            for name, column in select(frame, self.columns).items()
+    def encode(self, table: Table, run: Run) -> Blocks:
+        numbers: dict[str, int] = {}
+        codes = {
+            name: [numbers.setdefault(text, len(numbers)) for text in texts]
+            for name, texts in self._texts(table).items()
         }
+        vectors = run.embed(self.backend(run.runtime), [((), list(numbers))], len(table))
+        return Blocks({name: vectors[rows] for name, rows in codes.items()})
+
+    def cost(self, sample: Table, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
+        texts = list(dict.fromkeys(t for block in self._texts(sample).values() for t in block))
+        backend = self.backend(runtime)
+        speed = measure(backend, (), texts, timer)
+        new = Embedder(runtime.cache_dir).share_new(backend, (), texts)
+        per_row = speed.per_token * speed.tokens / len(sample)
+        if self.depth:
+            return Cost(speed.loading * bool(new), per_row, new)
+        width = len(self._texts(sample)) * backend.embed((), texts[:1]).shape[1]
+
+        def handle() -> float:
+            """With no layer to run, what comes before and after the model counts too."""
+            self._texts(sample), sample.hashes()
+            ones = np.ones((len(sample), width), np.float32)
+            projection = Projection(ones[0], ones[0], ones[:32])
+            projection.rotated(scaled := projection.scaled(ones))
+            return len(in_bytes(scaled))
+
+        handling = timer(("handling", self.cell_chars, width), handle, handle)
+        return Cost(min(n_rows, SAMPLE_ROWS) * _PCA_PASSES * handling, per_row + handling, new)
+
+    def tokenize(self, table: Table) -> list[list[int]]:
+        return [[t for ids in row for t in ids] for row in zip(*self._ids(table), strict=True)]
+
+    def prompts(self, table: Table) -> list[str]:
+        return ["\n".join(row) for row in zip(*self._texts(table).values(), strict=True)]
+
+    def cut_share(self, sample: Table) -> float:
+        most = self.model.max_tokens
+        blocks = self._ids(sample) if most else self._texts(sample).values()
+        lengths = np.max([[len(cell) for cell in block] for block in blocks], axis=0)
+        return float((lengths >= (most or self.cell_chars)).mean())
+
+    def _ids(self, table: Table) -> list[list[list[int]]]:
+        return [self.model.token_ids(texts) for texts in self._texts(table).values()]
+
+    def _texts(self, table: Table) -> dict[str, list[str]]:
+        """Each block's text in each row."""
+        options = {"short": True, "trimmed": True}
+        cells = {n: table.texts(n, limit=self.cell_chars, **options) for n in self.columns}
         texts = {f"cells {n}": cells.pop(name) for n, name in enumerate(self.pooled_columns)}
         if cells:
             texts["rest"] = [", ".join(filter(None, r)) for r in zip(*cells.values(), strict=True)]
         return texts
-
-    def fit(self, frame: pd.DataFrame, sample: pd.DataFrame, run: Run) -> Blocks:
-        # The next time these rows come from a cache, or are cheap: they count only once.
-        return self._encode(sample, run, keep=True)
-
-    def encode(self, frame: pd.DataFrame, run: Run) -> Blocks:
-        return self._encode(frame, run, keep=False)
-
-    def _encode(self, frame: pd.DataFrame, run: Run, keep: bool) -> Blocks:
-        if self.depth and len(frame) > _ROWS_BETWEEN_REPORTS:
-            parts = [self._encode(rows, run, keep) for rows in chunks(frame, _ROWS_BETWEEN_REPORTS)]
-            return {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
-        blocks, texts = {}, self.texts(frame)
-        for name, column in texts.items():
-            numbers: dict[str, int] = {}
-            codes = [numbers.setdefault(text, len(numbers)) for text in column]
-            blocks[name] = self.embed(list(numbers), run)[codes]
-        rows = list(zip(*texts.values(), strict=True)) if keep or run.kept else []
-        run.advance(len(frame) - (0 if keep else sum(row in run.kept for row in rows)))
-        if keep:
-            run.kept.update(dict.fromkeys(rows))
-        return blocks
-
-    def tokenize(self, frame: pd.DataFrame) -> list[list[int]]:
-        blocks = [self.token_ids(texts) for texts in self.texts(frame).values()]
-        return [[token for ids in row for token in ids] for row in zip(*blocks, strict=True)]
-
-    def prompts(self, frame: pd.DataFrame) -> list[str]:
-        return ["\n".join(row) for row in zip(*self.texts(frame).values(), strict=True)]

@@ -16,7 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autogluon_case.text.formats import Tokens
+from autogluon_case.storage.state import record
+from autogluon_case.table.formats import Tokens
 
 MAX_CLASSES_COVERED = 64
 _MOST_GROUPS = 8
@@ -34,6 +35,7 @@ def group_count(context_tokens: int) -> int:
     return min(max(2, _SPARE_TOKENS // max(1, context_tokens)), _MOST_GROUPS)
 
 
+@record("context")
 @dataclass(frozen=True)
 class Context:
     """``prefixes[0]`` is the main prefix. ``guard`` maps row keys to their spare prefixes."""
@@ -45,8 +47,8 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Budget:
-    """Room for rows, the header apart. Only covering the classes may go up to ``hard_tokens``."""
+class Room:
+    """For rows, the header apart. Only covering the classes may go up to ``hard_tokens``."""
 
     rows: int
     tokens: int
@@ -65,10 +67,10 @@ class ContextChooser:
         lengths: np.ndarray,
         codes: np.ndarray,
         costs: np.ndarray,
-        budget: Budget,
+        room: Room,
         write: Callable[[np.ndarray], list[Tokens]],
     ) -> None:
-        self.keys, self.lengths, self.codes, self.budget = keys, lengths, codes, budget
+        self.keys, self.lengths, self.codes, self.room = keys, lengths, codes, room
         self.costs, self._write = costs, write
         self._written: dict[int, Tokens] = {}
         labelled = np.flatnonzero(codes >= 0)
@@ -111,8 +113,8 @@ class ContextChooser:
         return Context([self._prefix(header, rows)], {}, rows, [])
 
     def _head_size(self, most: int) -> int:
-        costs = self.lengths[self.distinct[: min(most, self.budget.rows)]] + _LABEL_TOKENS
-        fitting = int(np.searchsorted(np.cumsum(costs), self.budget.tokens, side="right"))
+        costs = self.lengths[self.distinct[: min(most, self.room.rows)]] + _LABEL_TOKENS
+        fitting = int(np.searchsorted(np.cumsum(costs), self.room.tokens, side="right"))
         return max(fitting, min(2, len(costs)))
 
     def _choose(self, pool: list[int], without: set[int]) -> list[int]:
@@ -124,7 +126,7 @@ class ContextChooser:
             if self.keys[row] in taken:
                 continue
             used += len(self._tokens([row])[0])
-            room = self.budget.tokens if len(chosen) >= 2 else self.budget.hard_tokens
+            room = self.room.tokens if len(chosen) >= 2 else self.room.hard_tokens
             if len(chosen) >= len(pool) or used > room:
                 break
             chosen.append(row)
@@ -135,9 +137,9 @@ class ContextChooser:
 
     def _cover_classes(self, without: set[int]) -> list[int]:
         chosen: list[int] = []
-        room = self.budget.hard_tokens
+        room = self.room.hard_tokens
         left = self.order[~np.isin(self.keys[self.order], list(without))]
-        most = min(self.budget.rows, MAX_CLASSES_COVERED)
+        most = min(self.room.rows, MAX_CLASSES_COVERED)
         while len(chosen) < most and len(left := left[self.costs[left] <= room]):
             row = int(left[0])
             chosen.append(row)

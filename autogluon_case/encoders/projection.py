@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.decomposition import PCA
 
+from autogluon_case.storage.state import record
+
+SAMPLE_ROWS = 4096  # Scaling and PCA are fitted on this many.
 _EXACT_UP_TO = 600
 _CACHED_ROWS = 128  # Their float64 copy stays in the processor's cache.
 
 
+@record("projection")
 @dataclass(frozen=True)
 class Projection:
     mean: np.ndarray

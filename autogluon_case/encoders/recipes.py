@@ -11,12 +11,10 @@ from typing import Any
 
 from autogluon_case.engine.readout import POOLINGS
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.text.formats import FORMATS
+from autogluon_case.storage.state import record
+from autogluon_case.table.formats import FORMATS
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAPER_MODEL = "SAP/CASE"
-MANY_ROWS = 4000  # With so many labels to learn from, a head needs little help from the prompt.
 RECIPE_FILE = "case_recipe.json"
 RECIPE_FORMAT_VERSION = 1
 
@@ -28,6 +26,7 @@ def check_count(name: str, value: Any, minimum: int) -> None:
         raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
 
 
+@record("recipe")
 @dataclass(frozen=True)
 class Recipe:
     row_format: str

@@ -1,6 +1,6 @@
 """Rows laid end to end, without padding."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
@@ -9,8 +9,6 @@ from torch import Tensor
 
 Row = Sequence[int]
 Result = TypeVar("Result")
-
-_MOST_SHARING = 3  # A batch's padded size, in budgets.
 
 
 class Batch:
@@ -26,7 +24,7 @@ class Batch:
         slots: list[int] = []
         grid: list[list[int]] = []
         for number, row in enumerate(rows):
-            shared = _common_start(row, rows[number - 1]) if share and number else 0
+            shared = common_start(row, rows[number - 1]) if share and number else 0
             tokens = grid[-1][:shared] if shared else []
             tokens += range(len(ids), len(ids) + len(row) - shared)
             grid.append(tokens + tokens[-1:] * (self.longest - len(row)))
@@ -64,34 +62,12 @@ def batching_order(row: Row) -> tuple[int, tuple[int, ...]]:
     return len(row).bit_length(), tuple(row)
 
 
-def split_into_batches(
-    rows: Sequence[Row], budget: int, share: bool, room: int = 0
-) -> Iterator[list[int]]:
-    """Row numbers in batches of at most ``budget`` tokens, or of one longer row.
-
-    ``room`` is the budget that memory allows, if that is larger.
-    """
-    most_padded = _MOST_SHARING * max(budget, room)
-    batch: list[int] = []
-    tokens = longest = 0
-    for index in sorted(range(len(rows)), key=lambda index: batching_order(rows[index])):
-        row = rows[index]
-        tokens += len(row) - (_common_start(row, rows[batch[-1]]) if share and batch else 0)
-        longest = max(longest, len(row))
-        if batch and (tokens > budget or (len(batch) + 1) * longest > most_padded):
-            yield batch
-            batch, tokens, longest = [], len(row), len(row)
-        batch.append(index)
-    if batch:
-        yield batch
-
-
 def count_tokens(rows: Sequence[Row], share: bool) -> int:
     """As one batch would hold them."""
     pairs = pairwise(sorted(rows, key=batching_order)) if share else ()
-    return sum(map(len, rows)) - sum(starmap(_common_start, pairs))
+    return sum(map(len, rows)) - sum(starmap(common_start, pairs))
 
 
-def _common_start(one: Row, other: Row) -> int:
+def common_start(one: Row, other: Row) -> int:
     differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differences, min(len(one), len(other)))

@@ -15,6 +15,7 @@ from autogluon_case.engine.source import (
     BUNDLE_FORMAT_VERSION,
     FILES_READ,
     ModelSource,
+    file_hash,
     files_in,
 )
 
@@ -36,8 +37,16 @@ def write_bundle(source: ModelSource, layers: int | None, target: Path) -> None:
     if layers is not None:
         _write_weights(folder, shards, layers, target)
     _write_licence(source, target)
-    record = {"format_version": BUNDLE_FORMAT_VERSION, "revision": source.revision}
-    (target / BUNDLE_FILE).write_text(json.dumps(record | {"layers": layers}), encoding="utf-8")
+    record: dict[str, object] = {
+        "format_version": BUNDLE_FORMAT_VERSION,
+        "revision": source.revision,
+    }
+    hashes = {
+        path.relative_to(target).as_posix(): file_hash(path).hex()
+        for path in files_in(target, FILES_READ)
+    }
+    record |= {"layers": layers, "sha256": hashes}
+    (target / BUNDLE_FILE).write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
 def _write_weights(folder: Path, shards: list[str], layers: int, target: Path) -> None:

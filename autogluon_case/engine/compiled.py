@@ -1,11 +1,12 @@
 """What our own CPU loops share. numba compiles them with the LLVM that it ships."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numpy import float32 as f32
 
 # All of "fast math" but its licence to lose an infinity or a NaN.
@@ -14,10 +15,34 @@ _LOG_2 = float(np.log(2))
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    loop = numba.njit(nogil=True, fastmath=_FREEDOMS, error_model="numpy")(function)
+    with _compiling():
+        loop: Any = numba.njit(nogil=True, fastmath=_FREEDOMS, error_model="numpy")(function)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles.
         loop.enable_caching()
+    load_or_compile = loop.compile
+
+    def compile_for(signature: Any) -> Any:
+        with _compiling():
+            try:
+                return load_or_compile(signature)
+            except Exception:  # A damaged cache fails in many ways. Any other error comes again.
+                loop._cache.flush()
+                return load_or_compile(signature)
+
+    loop.compile = compile_for
     return loop
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Even under ``NUMBA_DISABLE_JIT``: as Python these loops would take hours."""
+    with global_compiler_lock:
+        numba.config.reload_config()
+        before, vars(numba.config)["DISABLE_JIT"] = vars(numba.config)["DISABLE_JIT"], False
+        try:
+            yield
+        finally:
+            vars(numba.config)["DISABLE_JIT"] = before
 
 
 @compiled

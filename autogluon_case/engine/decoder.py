@@ -11,7 +11,7 @@ from torch import Tensor
 from autogluon_case.engine.attention import TILE, PrefixAttention
 from autogluon_case.engine.batch import Batch, Row
 from autogluon_case.engine.hardware import spread_layers
-from autogluon_case.engine.int8 import Rounded, calibration_ids, in_int8
+from autogluon_case.engine.int8 import Quantized, calibration_ids, in_int8
 from autogluon_case.engine.linear import FeedForward, Linear, Normalised, normalise
 from autogluon_case.engine.workers import Map, in_turn
 
@@ -116,7 +116,7 @@ class _Layer:
         part = self.parts[name]
         if norm is not None:
             return x + normalise(part(inputs), self.eps, norm)
-        return part(inputs, onto=x) if isinstance(part, Rounded) else x + part(inputs)
+        return part(inputs, onto=x) if isinstance(part, Quantized) else x + part(inputs)
 
 
 class SharedPrefixDecoder:
@@ -233,6 +233,7 @@ def _layer_devices(model: Any, depth: int, device: torch.device) -> list[torch.d
     def size(module: torch.nn.Module) -> int:
         return sum(weight.nbytes for weight in module.parameters())
 
-    free = [torch.cuda.mem_get_info(card)[0] for card in range(torch.cuda.device_count())]
+    # Asking a card starts a context on it, so each is asked only when those before it are full.
+    free = (torch.cuda.mem_get_info(card)[0] for card in range(torch.cuda.device_count()))
     cards = spread_layers([size(m) for m in model.layers[:depth]], free, size(model.embed_tokens))
     return [torch.device("cuda", card) for card in cards]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import joblib
@@ -102,25 +102,23 @@ def limit_threads(count: int | None) -> Iterator[None]:
             os.environ["TOKENIZERS_PARALLELISM"] = parallelism
 
 
-def spread_layers(layer_bytes: list[int], free_bytes: list[int], reserved: int) -> list[int]:
+def spread_layers(layer_bytes: list[int], free_bytes: Iterable[int], reserved: int) -> list[int]:
     """The card of each layer: fill cards in turn, leaving a quarter of each for the work.
 
     ``reserved`` is what the first card holds besides layers.
     """
-    room = [0.75 * free for free in free_bytes]
-    room[0] -= reserved
-    cards, card = [], 0
-    for size in layer_bytes:
-        while card < len(room) and room[card] < size:
-            card += 1
-        if card == len(room):
-            raise MemoryError(
-                f"The model needs {(sum(layer_bytes) + reserved) / 0.75e9:.1f} GB of GPU memory "
-                f"and {sum(free_bytes) / 1e9:.1f} GB are free. Use a smaller model or device='cpu'."
-            )
-        room[card] -= size
-        cards.append(card)
-    return cards
+    cards: list[int] = []
+    total = 0
+    for card, free in enumerate(free_bytes):
+        room, total = 0.75 * free - (0 if card else reserved), total + free
+        while (room := room - layer_bytes[len(cards)]) >= 0:
+            cards.append(card)
+            if len(cards) == len(layer_bytes):
+                return cards
+    raise MemoryError(
+        f"The model needs {(sum(layer_bytes) + reserved) / 0.75e9:.1f} GB of GPU memory "
+        f"and {total / 1e9:.1f} GB are free. Use a smaller model or device='cpu'."
+    )
 
 
 def batch_tokens(device: torch.device, width: int) -> int:

@@ -24,7 +24,7 @@ from autogluon_case.engine.linear import (
     can_pack,
     normalise,
 )
-from autogluon_case.engine.rounding import BLOCK, LARGEST, ZERO, round_gated, round_rows
+from autogluon_case.engine.quantize import BLOCK, LARGEST, ZERO, quantize_gated, quantize_rows
 
 NARROWEST = 256  # A narrower model gains no speed.
 _CALIBRATION_TOKENS = 192
@@ -56,13 +56,13 @@ class Packed:
         )
 
 
-class Rounded(ABC):
+class Quantized(ABC):
     @abstractmethod
     def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         """The part's output. ``onto`` is added in the pass that rescales it."""
 
 
-class _Map(Rounded):
+class _Map(Quantized):
     """Several maps of one input, side by side. With ``eps``, they normalise it first."""
 
     def __init__(self, maps: list[Linear], sample: Tensor, eps: float | None = None) -> None:
@@ -73,14 +73,14 @@ class _Map(Rounded):
         mixing = torch.tensor(hadamard(self.block) / self.block**0.5).to(sample)
         self.smoothing = (smoothing / self.block**0.5).numpy()
         blocks = (weight / smoothing).view(len(weight), -1, self.block)
-        self.product = _rounded((blocks @ mixing).flatten(1))
+        self.product = _quantized((blocks @ mixing).flatten(1))
         biases = [each.bias for each in maps if each.bias is not None]
         self.bias = torch.cat(biases) if biases else None
 
-    def round(self, x: Tensor) -> tuple[Tensor, np.ndarray]:
+    def quantize(self, x: Tensor) -> tuple[Tensor, np.ndarray]:
         """The steps, and each token's scale."""
         steps, sizes = torch.empty(x.shape, dtype=torch.uint8), np.empty((2, len(x)), np.float32)
-        round_rows(x.contiguous().numpy(), self.smoothing, self.block, steps.numpy(), *sizes)
+        quantize_rows(x.contiguous().numpy(), self.smoothing, self.block, steps.numpy(), *sizes)
         scale, square = sizes
         return steps, scale if self._eps is None else scale / np.sqrt(square + self._eps)
 
@@ -91,10 +91,10 @@ class _Map(Rounded):
         return y.mul_(scales) if onto is None else torch.addcmul(onto, y, scales, out=y)
 
     def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        return self.apply(*self.round(x), onto)
+        return self.apply(*self.quantize(x), onto)
 
 
-class _FeedForward(Rounded):
+class _FeedForward(Quantized):
     def __init__(self, part: FeedForward, sample: Tensor) -> None:
         self._both = _Map([part.gate, part.up], sample, part.eps)
         self._down = _Map([part.down], part.hidden(sample))
@@ -103,16 +103,16 @@ class _FeedForward(Rounded):
         self._bias = np.zeros(2 * width, np.float32) if bias is None else bias.numpy()
 
     def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        down, (steps, scale) = self._down, self._both.round(x)
+        down, (steps, scale) = self._down, self._both.quantize(x)
         products = self._both.product(steps).numpy()
         steps = torch.empty(len(x), len(down.smoothing), dtype=torch.uint8)
-        round_gated(
+        quantize_gated(
             products, scale, self._bias, self._is_gelu, down.smoothing, down.block, steps.numpy()
         )
         return down.apply(steps, scale, onto)
 
 
-def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Rounded:
+def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Quantized:
     """``sample`` is some of the part's input."""
     if isinstance(part, FeedForward):
         return _FeedForward(part, sample)
@@ -151,7 +151,7 @@ def calibration_ids(vocabulary: int) -> list[int]:
     return np.random.RandomState(0).randint(common, size=_CALIBRATION_TOKENS).tolist()
 
 
-def _rounded(weight: Tensor) -> Callable[[Tensor], Tensor]:
+def _quantized(weight: Tensor) -> Callable[[Tensor], Tensor]:
     """The map of steps. Without kernels, floats hold the integers."""
     # AVX2 adds two neighbouring products in 16 bits, so their weights share one range.
     pairs = weight[:, :-1:2] + weight[:, 1::2]

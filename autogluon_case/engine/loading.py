@@ -33,7 +33,8 @@ def reading(source: ModelSource) -> Iterator[str]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield str(folder)
+        with _missing_weights() as missing:
+            yield str(folder)
     except (ImportError, OSError, ValueError, SafetensorError) as error:
         raise ModelUnavailableError(
             f"Could not load {source.name!r} (revision {source.revision}). It needs config.json, "
@@ -43,9 +44,36 @@ def reading(source: ModelSource) -> Iterator[str]:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+    if missing:
+        raise ModelUnavailableError(
+            f"{source.name!r} is missing {len(missing)} weights: {sorted(missing)[:8]}. "
+            "Download or save it again."
+        )
 
 
-@lru_cache(maxsize=4)
+@contextmanager
+def _missing_weights() -> Iterator[set[str]]:
+    """Those that transformers fills at random meanwhile.
+
+    It tells only its log when sentence-transformers calls it, or the folder holds an adapter.
+    """
+    missing: set[str] = set()
+
+    def note(*_: Any, loading_info: Any, **options: Any) -> None:
+        # Sentence models are saved without BERT's pooler, which nothing here reads.
+        missing.update(key for key in loading_info.missing_keys if not key.startswith("pooler."))
+        report(*_, loading_info=loading_info, **options)
+
+    from transformers import modeling_utils
+
+    report, modeling_utils.log_state_dict_report = modeling_utils.log_state_dict_report, note
+    try:
+        yield missing
+    finally:
+        modeling_utils.log_state_dict_report = report
+
+
+@lru_cache(maxsize=16)
 @locked  # transformers imports lazily, which two threads cannot do at once.
 def load_tokenizer(source: ModelSource) -> Any:
     from transformers import AutoTokenizer
@@ -54,7 +82,7 @@ def load_tokenizer(source: ModelSource) -> Any:
         return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 @locked
 def load_config(source: ModelSource) -> Any:
     from transformers import AutoConfig
@@ -70,14 +98,6 @@ def text_config(source: ModelSource) -> Any:
 def window(source: ModelSource) -> int:
     """The longest sequence that the model reads."""
     return int(getattr(text_config(source), "max_position_embeddings", None) or 2048)
-
-
-@lru_cache(maxsize=2)
-@locked
-def load_token_embeddings(source: ModelSource) -> torch.Tensor:
-    embedding = load_model(source, torch.float32, layers=1).get_input_embeddings()
-    with torch.no_grad():  # Through the module, which may be scaled or adapted.
-        return embedding(torch.arange(len(embedding.weight)))
 
 
 def is_plain(source: ModelSource) -> bool:
@@ -121,19 +141,12 @@ def load_model(
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         options["attn_implementation"] = "eager"  # The fused kernels leave soft-capping out.
     with reading(source) as folder:
-        model, report = (AutoModel if plain and not head else AutoModelForCausalLM).from_pretrained(
+        model = (AutoModel if plain and not head else AutoModelForCausalLM).from_pretrained(
             folder,
             dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
-            output_loading_info=True,
             **options,
-        )
-    # Sentence models are saved without BERT's pooler, which nothing here reads.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise ModelUnavailableError(
-            f"{source.name!r} is missing {len(missing)} weights, such as {missing[0]!r}. "
-            "Download or save it again."
         )
     if plain and wrapped:
         # Saving would else undo the mapping, and write the wrapper's names beside a text config.

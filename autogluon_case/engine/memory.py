@@ -1,22 +1,50 @@
-"""Giving back what the process holds of models and vectors."""
+"""What the process holds of models and vectors, and giving it back."""
 
 import ctypes
 import gc
 import sys
+from collections.abc import Callable, Hashable
+from typing import Any
 
+import numpy as np
 import torch
+from cachetools import LRUCache
 
-from autogluon_case.engine import backbone, embedder, loading, sentence_model
+from autogluon_case.engine import loading
 from autogluon_case.locking import locked
+
+_VECTOR_BYTES = 1 << 28
+_ENTRY_OVERHEAD = 3000  # Its Python objects, and the freed heap that a small, lasting block pins.
+_SPARE_MODELS = 2  # Beside those that one table needs: a trial's, or another predictor's.
+
+
+class LoadedModels(dict[Hashable, Any]):
+    """The least recently used goes first."""
+
+    _room = 1 + _SPARE_MODELS
+
+    def make_room(self, count: int) -> None:
+        """For so many that read one table, which would else push each other out."""
+        self._room = max(self._room, count + _SPARE_MODELS)
+
+    def get_or_load(self, key: Hashable, load: Callable[[], Any]) -> Any:
+        while key not in self and len(self) >= self._room:
+            del self[next(iter(self))]
+        self[key] = self.pop(key) if key in self else load()
+        return self[key]
+
+
+models = LoadedModels()
+vectors: LRUCache[bytes, np.ndarray] = LRUCache(
+    _VECTOR_BYTES, getsizeof=lambda vector: vector.nbytes + _ENTRY_OVERHEAD
+)
 
 
 @locked
 def release() -> None:
-    backbone.unload()
-    sentence_model.unload()
-    embedder.recent_vectors.clear()
-    loading.load_token_embeddings.cache_clear()
-    _collect()
+    vectors.clear()
+    loading.load_tokenizer.cache_clear()  # It remembers the words that it has read.
+    _unload()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)  # glibc keeps freed memory otherwise.
 
@@ -25,16 +53,15 @@ def release() -> None:
 def leave_gpus() -> None:
     """For the models that train next. Vectors stay, and the weights load again when needed."""
     if torch.cuda.is_initialized() or _uses_mps():
-        backbone.unload()
-        sentence_model.unload_weights()
-        _collect()
+        _unload()
 
 
 def _uses_mps() -> bool:
     return torch.backends.mps.is_available() and torch.mps.current_allocated_memory() > 0
 
 
-def _collect() -> None:
+def _unload() -> None:
+    models.clear()
     gc.collect()
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()

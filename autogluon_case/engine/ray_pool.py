@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autogluon_case.engine.backbone import EngineSpec, Job
+from autogluon_case.engine.backend import Backend, Job
 
 _CPUS_PER_WORKER = 4
 _RETRIES = 3
@@ -16,18 +16,18 @@ _RETRIES = 3
 class CASEWorker:
     """Its process keeps the model and the primed prefix between jobs."""
 
-    def embed(self, spec: EngineSpec, number: int, job: Job) -> tuple[int, np.ndarray]:
-        return number, spec.embed(*job)
+    def embed(self, backend: Backend, number: int, job: Job) -> tuple[int, np.ndarray]:
+        return number, backend.embed(*job)
 
 
 class RayPool:
     """One actor per GPU or group of CPUs. Ray restarts a lost one and redoes its job."""
 
-    def __init__(self, spec: EngineSpec, workers: int | str) -> None:
+    def __init__(self, device: str, workers: int | str) -> None:
         self._ray = ray = _connect()
         resources = ray.cluster_resources()
         cpus = int(resources.get("CPU", 1))
-        gpus = 0 if spec.device == "cpu" else int(resources.get("GPU", 0))
+        gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
         count = (gpus or max(1, cpus // _CPUS_PER_WORKER)) if workers == "auto" else int(workers)
         if count > (gpus or cpus):
             held = f"{gpus} GPUs" if gpus else f"{cpus} CPUs"
@@ -35,20 +35,20 @@ class RayPool:
         smallest = min(
             node["Resources"].get("CPU") or cpus for node in ray.nodes() if node["Alive"]
         )
-        threads = 1 if gpus else int(min(cpus // count, smallest))
-        self._spec = replace(spec, threads=threads)
+        self._threads = 1 if gpus else int(min(cpus // count, smallest))
         actor = ray.remote(CASEWorker).options(
-            num_cpus=threads,
+            num_cpus=self._threads,
             num_gpus=min(gpus, 1),
             max_restarts=_RETRIES,
             max_task_retries=_RETRIES,
         )
         self._actors = [actor.remote() for _ in range(count)]
 
-    def map(self, jobs: Sequence[Job]) -> Iterator[tuple[int, np.ndarray]]:
+    def map(self, backend: Backend, jobs: Sequence[Job]) -> Iterator[tuple[int, np.ndarray]]:
         """(job number, vectors), as jobs finish."""
+        backend = replace(backend, threads=self._threads)
         return self._ray.util.ActorPool(self._actors).map_unordered(
-            lambda actor, numbered: actor.embed.remote(self._spec, *numbered), list(enumerate(jobs))
+            lambda actor, numbered: actor.embed.remote(backend, *numbered), list(enumerate(jobs))
         )
 
     def close(self) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from autogluon_case.engine.backbone import Backbone, layers_to_load
+from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.batch import Batch, Row
+from autogluon_case.engine.causal import runs_on_our_decoder
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
 from autogluon_case.engine.source import ModelSource
@@ -20,7 +21,7 @@ _POSITIONS_AT_ONCE = 128
 class Scorer:
     def __init__(self, source: ModelSource, device: torch.device, dtype: torch.dtype) -> None:
         config = text_config(source)
-        if not layers_to_load(source, 1):
+        if not runs_on_our_decoder(source):
             raise ValueError(
                 f"CASEClassifier supports Llama, Mistral, Qwen and Gemma 3 models, "
                 f"with no adapter or quantisation, and not this {config.model_type!r} one."

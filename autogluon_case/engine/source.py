@@ -12,37 +12,43 @@ from pathlib import Path
 
 from autogluon_case.engine import hub
 from autogluon_case.engine.hub import ModelUnavailableError
+from autogluon_case.storage.state import record
 
 BUNDLES = "case_models"
 BUNDLE_FILE = "case_model.json"
-BUNDLE_FORMAT_VERSION = 1
+BUNDLE_FORMAT_VERSION = 2
 _FINGERPRINT = "sha256:"
 # A sentence model keeps its pooling settings one level down.
 FILES_READ = (*hub.SETTINGS, hub.WEIGHTS, "model-*-of-*.safetensors", "[0-9]_*/*")
-_FILES_ONCE_HASHED = ("*.json", "*.safetensors", "*.txt", "*.model", "[0-9]_*/*")
 
 
+@record("source")
 @dataclass(frozen=True)
 class ModelSource:
     """A hub name with its commit, or a folder with the hash of its files.
 
-    ``places`` are other folders where the same files may be.
+    ``places`` are other folders where the same files may be. ``hashed`` lists the sets of file
+    patterns that the hash may be of.
     """
 
     name: str
     revision: str
     places: tuple[str, ...] = field(default=(), compare=False)
+    is_sentence_model: bool = field(default=False, compare=False)
+    hashed: tuple[tuple[str, ...], ...] = field(default=(FILES_READ,), compare=False, repr=False)
 
     @classmethod
     def pin(cls, model: str | os.PathLike[str], revision: str | None = None) -> ModelSource:
         folder = Path(model).expanduser()
         if folder.is_dir():
             as_given = () if folder.is_absolute() else (str(folder),)
-            return cls(str(folder.resolve()), _fingerprint(folder, FILES_READ), as_given)
+            name, revision = str(folder.resolve()), _fingerprint(folder, FILES_READ)
+            return cls(name, revision, as_given, (folder / hub.MODULES).exists())
         name = os.fspath(model)
         if isinstance(model, os.PathLike) or folder.is_absolute() or name.startswith((".", "~")):
             raise ModelUnavailableError(f"The model folder {name!r} does not exist.")
-        return cls(name, hub.snapshot(name, revision).name)
+        folder = hub.snapshot(name, revision)
+        return cls(name, folder.name, (), (folder / hub.MODULES).exists())
 
     @property
     def is_local(self) -> bool:
@@ -66,11 +72,10 @@ class ModelSource:
         if bundle := next(filter(self._is_bundled_in, places), None):
             return bundle
         if not self.is_local:
-            return hub.snapshot(self.name, self.revision)
+            return hub.snapshot(self.name, self.revision, is_causal=not self.is_sentence_model)
         present = [place for place in (Path(self.name), *places) if place.is_dir()]
         for place in present:
-            hashes = (_fingerprint(place, files) for files in (FILES_READ, _FILES_ONCE_HASHED))
-            if self.revision in hashes:
+            if any(_fingerprint(place, files) == self.revision for files in self.hashed):
                 return place
         state = "has changed since the fit" if present else "is missing"
         raise ModelUnavailableError(
@@ -78,12 +83,27 @@ class ModelSource:
         )
 
     def _is_bundled_in(self, place: Path) -> bool:
-        if not (place / BUNDLE_FILE).exists():
+        if not (place.parent.name == BUNDLES and place.is_dir()):
             return False
-        record = json.loads((place / BUNDLE_FILE).read_text(encoding="utf-8"))
-        if record["format_version"] > BUNDLE_FORMAT_VERSION:
+        try:
+            listing = json.loads((place / BUNDLE_FILE).read_text(encoding="utf-8"))
+            version, revision = listing["format_version"], listing["revision"]
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise self._damaged(place / BUNDLE_FILE) from error
+        if version > BUNDLE_FORMAT_VERSION:
             raise ValueError(f"{place} was written by a newer autogluon_case. Upgrade the package.")
-        return record["revision"] == self.revision
+        if revision != self.revision:
+            raise self._damaged(place / BUNDLE_FILE)
+        for name, digest in listing.get("sha256", {}).items():
+            if not (place / name).is_file() or file_hash(place / name).hex() != digest:
+                raise self._damaged(place / name)
+        return True
+
+    def _damaged(self, path: Path) -> ModelUnavailableError:
+        return ModelUnavailableError(
+            f"{path}, of the model {self.name!r}, is damaged or missing. Restore it from a good "
+            "copy of the clone, or run clone_for_deployment again."
+        )
 
 
 def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
@@ -93,12 +113,15 @@ def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
 def _fingerprint(folder: Path, patterns: Iterable[str]) -> str:
     digest = hashlib.sha256()
     for path in files_in(folder, patterns):
-        stat = path.stat()
-        digest.update(path.name.encode())
-        digest.update(_file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        digest.update(path.name.encode() + file_hash(path))
     if (folder / "adapter_config.json").exists():
         digest.update(b"adapted")  # Vectors stored without the adapter must not pass for these.
     return _FINGERPRINT + digest.hexdigest()
+
+
+def file_hash(path: Path) -> bytes:
+    stat = path.stat()
+    return _file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 @lru_cache(maxsize=256)

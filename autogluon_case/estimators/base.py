@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from autogluon_case.estimators.stored import Stamped
-from autogluon_case.text.frames import as_frame, select, to_pandas
+from autogluon_case.storage.stored import Stored
+from autogluon_case.table.frames import as_frame, select, to_pandas
+from autogluon_case.table.spec import Table, TableSpec
 
 
 def training_frame(X: Any) -> pd.DataFrame:
@@ -22,20 +23,28 @@ def training_frame(X: Any) -> pd.DataFrame:
     return frame
 
 
+def judged(frame: pd.DataFrame, columns: Any) -> Table:
+    """Where ``columns`` is a list, no other column is looked at."""
+    named = None if isinstance(columns, str | None) else [str(name) for name in columns]
+    return Table.judge(as_frame(frame, only=named))
+
+
 def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-class TableEstimator(Stamped, BaseEstimator):
+class TableEstimator(Stored, BaseEstimator):
     """Takes cells of any kind. Frames are matched by column name, and arrays by position."""
+
+    spec_: TableSpec
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _record_columns(self, X: Any, frame: pd.DataFrame) -> None:
-        self._column_names = list(frame.columns)
+    def _record_columns(self, X: Any, frame: pd.DataFrame, spec: TableSpec) -> None:
+        self._column_names, self.spec_ = list(frame.columns), spec
         self.n_features_in_ = frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in getattr(to_pandas(X), "columns", [None])):
@@ -44,7 +53,7 @@ class TableEstimator(Stamped, BaseEstimator):
     def _columns_read(self) -> list[str]:
         raise NotImplementedError
 
-    def _fitted_frame(self, X: Any) -> pd.DataFrame:
+    def _fitted_table(self, X: Any) -> Table:
         """The columns of ``X`` that are read."""
         check_is_fitted(self)
         if hasattr(X, "columns"):
@@ -57,7 +66,7 @@ class TableEstimator(Stamped, BaseEstimator):
                     f"{self.n_features_in_} features as input."
                 )
             frame.columns = pd.Index(self._column_names)
-        return select(frame, self._columns_read())
+        return Table(select(frame, self._columns_read()), self.spec_)
 
 
 class TableTransformer(TransformerMixin, TableEstimator):

@@ -8,23 +8,25 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from autogluon_case.encoders.cells import CellVectors, embed_cells
+from autogluon_case.encoders.blocks import CellVectors
+from autogluon_case.encoders.cells import CellEncoder
 from autogluon_case.encoders.projection import Projection
 from autogluon_case.encoders.recipes import check_count
+from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine import hardware
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
-from autogluon_case.estimators.base import TableTransformer, training_frame
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.frames import chunks, sample_rows
-from autogluon_case.text.sentences import (
-    DEFAULT_TEMPLATE,
-    check_template,
-    check_width,
-)
+from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.estimators.base import TableTransformer, judged, training_frame
+from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.sentences import DEFAULT_TEMPLATE, check_template, check_width
+from autogluon_case.table.spec import Table
 
 _PROJECTION_ROWS = 2048
+_ROWS_AT_ONCE = 16_384
 
 
+@stable_name
 class CellTransformer(TableTransformer):
     """Writes each cell as a sentence, embeds it, and applies PCA to each column. Reads no labels.
 
@@ -40,7 +42,7 @@ class CellTransformer(TableTransformer):
         "auto" takes the columns that hold words.
     prompt : str
         Put before each sentence. By default, what the model asks for.
-    device, revision, verbose
+    device, revision, cache_dir, ray_workers, verbose
         As for ``CASETransformer``.
 
     Examples
@@ -61,6 +63,8 @@ class CellTransformer(TableTransformer):
         prompt: str | None = None,
         device: str = "auto",
         revision: str | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        ray_workers: int | str | None = None,
         verbose: bool = True,
     ) -> None:
         self.model = model
@@ -70,42 +74,56 @@ class CellTransformer(TableTransformer):
         self.prompt = prompt
         self.device = device
         self.revision = revision
+        self.cache_dir = cache_dir
+        self.ray_workers = ray_workers
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> "CellTransformer":
-        frame = training_frame(X)
+        table = judged(frame := training_frame(X), self.columns)
         check_template(self.template)
-        check_count("n_components", self.n_components, 1)
         hardware.choose_device(self.device)
-        columns = TableProfile(frame).choose(self.columns)
-        check_width(len(columns))
-        model = SentenceModel.pin(self.model, self.prompt, self.revision)
-        sample = sample_rows(frame[columns], _PROJECTION_ROWS)
-        cells = embed_cells(sample, model, self.template, self.device, self.verbose)
+        check_width(len(columns := table.spec.choose(self.columns)))
+        model = SentenceBackend.at(ModelSource.pin(self.model, self.revision), self.prompt)
+        self.fit_table(table, CellEncoder(model, self.template, columns))
+        self._record_columns(X, frame, table.spec)
+        return self
+
+    def fit_table(self, table: Table, encoder: CellEncoder) -> None:
+        check_count("n_components", self.n_components, 1)
+        cells = encoder.encode(table.sample(_PROJECTION_ROWS), self.runtime())
         self.projections_ = [
             Projection.fit(cells.table[index], self.n_components, standardize=False)
             for index in cells.index.T
         ]
-        self.columns_, self.sentence_model_, self.template_ = columns, model, self.template
-        self._record_columns(X, frame)
-        return self
+        self.encoder_ = encoder
+        self._record_columns(table.frame, table.frame, table.spec)
+
+    @property
+    def columns_(self) -> list[str]:
+        return self.encoder_.columns
 
     def _columns_read(self) -> list[str]:
         return self.columns_
 
+    def runtime(self) -> Runtime:
+        return Runtime(self.device, "auto", None, self.cache_dir, self.ray_workers, self.verbose)
+
     def embed(self, X: Any) -> CellVectors:
         """Rows x columns x width, stored as an index into the distinct vectors."""
-        frame = self._fitted_frame(X)
-        return embed_cells(frame, self.sentence_model_, self.template_, self.device, self.verbose)
+        table = self._fitted_table(X)
+        return self.encoder_.encode(table, self.runtime())
 
     def transform(self, X: Any) -> pd.DataFrame:
-        frame = self._fitted_frame(X)
-        names = self.get_feature_names_out()
-        blocks = [np.empty((0, len(names)), dtype=np.float32)]
-        for cells in map(self.embed, chunks(frame)):
-            pairs = zip(self.projections_, cells.index.T, strict=True)
-            blocks.append(np.hstack([pca(cells.table[index]) for pca, index in pairs]))
-        return pd.DataFrame(np.vstack(blocks), index=frame.index, columns=names)
+        table, names = self._fitted_table(X), self.get_feature_names_out()
+        parts = [self.project(self.embed(chunk.frame)) for chunk in table.chunks(_ROWS_AT_ONCE)]
+        values = np.vstack([np.empty((0, len(names)), dtype=np.float32), *parts])
+        return pd.DataFrame(values, index=table.frame.index, columns=names)
+
+    def project(self, cells: CellVectors) -> np.ndarray:
+        """Each distinct vector of a column once."""
+        columns = (np.unique(index, return_inverse=True) for index in cells.index.T)
+        pairs = zip(self.projections_, columns, strict=True)
+        return np.hstack([pca(cells.table[distinct])[rows] for pca, (distinct, rows) in pairs])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)

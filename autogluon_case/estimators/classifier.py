@@ -11,19 +11,21 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from tqdm.auto import tqdm
 
-from autogluon_case.encoders.reader import Reader
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, find_recipe
+from autogluon_case.encoders.prompt import Prompt
+from autogluon_case.encoders.recipes import find_recipe
 from autogluon_case.engine import hardware
 from autogluon_case.engine.scoring import load_scorer
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.base import TableEstimator, draw_seed, training_frame
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.targets import Target, as_labels
+from autogluon_case.estimators.base import TableEstimator, draw_seed, judged, training_frame
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.targets import Target, as_labels
 
 MAX_CLASSES = 100
 _ROWS_AT_ONCE = 256
 
 
+@stable_name
 class CASEClassifier(ClassifierMixin, TableEstimator):
     """Reads labelled rows, then scores each class name as the next row's label.
 
@@ -86,35 +88,36 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
                 "CASEClassifier needs a float dtype: int8 shifts the model's probabilities, and "
                 "nothing is fitted here that would correct them."
             )
+        if not isinstance(self.model, str | os.PathLike):
+            raise ValueError(f"CASEClassifier scores classes with one model, got {self.model!r}.")
         source = ModelSource.pin(self.model, self.revision)
         settings = ("columns", "context_rows", "context_tokens", "cell_tokens")
         recipe = find_recipe(self.recipe, source).override(
             **{s: getattr(self, s) for s in settings}
         )
-        reader = Reader.for_table(
-            TableProfile(frame), source, recipe, target.name, draw_seed(self.random_state)
-        )
-        row_format = reader.row_format()
+        table = judged(frame, self.columns)
+        prompt = Prompt.for_table(table, source, recipe, target.name, draw_seed(self.random_state))
+        row_format = prompt.row_format()
         endings = row_format.class_labels(target.class_names or [])
-        chooser = reader.chooser(frame, target, reserve=max(map(len, endings)))
+        chooser = prompt.chooser(table, target, reserve=max(map(len, endings)))
         self.prefix_ids_ = chooser.unguarded(row_format.header()).prefixes[0].tolist()
         order = np.argsort(classes)
-        self.reader_, self.classes_ = reader, classes[order]
+        self.prompt_, self.classes_ = prompt, classes[order]
         self.class_ids_ = [endings[code] for code in order]
-        self._record_columns(X, frame)
+        self._record_columns(X, frame, table.spec)
         return self
 
     def _columns_read(self) -> list[str]:
-        return self.reader_.columns
+        return self.prompt_.columns
 
     def tokenize(self, X: Any) -> list[list[int]]:
-        frame = self._fitted_frame(X)
-        return self.reader_.row_format().queries(frame)
+        table = self._fitted_table(X)
+        return self.prompt_.row_format().queries(table)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        frame = self._fitted_frame(X)
+        frame = self._fitted_table(X).frame
         device = hardware.choose_device(hardware.if_present(self.device))
-        scorer = load_scorer(self.reader_.source, device, hardware.choose_dtype(self.dtype, device))
+        scorer = load_scorer(self.prompt_.source, device, hardware.choose_dtype(self.dtype, device))
         scores = np.empty((len(frame), len(self.classes_)))
         starts = range(0, len(frame), _ROWS_AT_ONCE)
         for start in tqdm(starts, desc="CASE", delay=2, disable=not self.verbose):

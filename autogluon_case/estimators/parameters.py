@@ -8,12 +8,13 @@ from typing import Any
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.engine import hardware
 from autogluon_case.estimators.base import TableEstimator
+from autogluon_case.planning.sources import Model
 
 
 class EmbeddingParameters(TableEstimator):
     def __init__(
         self,
-        model: str | os.PathLike[str] = "auto",
+        model: Model | Sequence[Model] = "auto",
         *,
         depth: int | str = "auto",
         recipe: str = "auto",

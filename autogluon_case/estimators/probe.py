@@ -8,24 +8,25 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
-from autogluon_case.encoders import packing
+from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import ngram_columns
-from autogluon_case.encoders.plan import Limits
-from autogluon_case.encoders.typed import TypedColumns
+from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.estimators.base import draw_seed, training_frame
-from autogluon_case.estimators.explanation import Explanation, explain_rows
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.outputs import Classes, Numbers, Output, for_classes
-from autogluon_case.heads.probe import Probe, Rows
-from autogluon_case.text.columns import TableProfile, typical_values
-from autogluon_case.text.frames import chunks, to_pandas
-from autogluon_case.text.targets import as_labels
+from autogluon_case.heads.probe import Probe
+from autogluon_case.planning.budget import Budget
+from autogluon_case.planning.sizing import size_ngrams, size_probe
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.frames import to_pandas
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import as_labels
 
 _ROWS_AT_ONCE = 10_000
 
 
-class _ProbeEstimator(EmbeddingParameters):
+class ProbeEstimator(EmbeddingParameters):
     def _labels(self, y: Any, frame: pd.DataFrame) -> pd.Series:
         if y is None:
             name = type(self).__name__
@@ -48,59 +49,56 @@ class _ProbeEstimator(EmbeddingParameters):
         weight = _check_sample_weight(sample_weight, targets, ensure_non_negative=True)
         if not weight.any():
             raise ValueError("Sample weights must hold at least one non-zero number.")
-        deadline = Limits().within(self.time_limit).deadline
-        profile = TableProfile(frame)
-        named = None if isinstance(self.columns, str | None) else profile.choose(self.columns)
-        transformer, packed = None, []
+        budget = Budget().within(self.time_limit)
+        features, table, transformer = budget.for_features(), Table.judge(frame), None
+        named = table.spec.named(self.columns)
         with self._threads():
-            if named or profile.of_kinds("words"):
+            ngrams = size_ngrams(table, ngram_columns(table, named), features)
+            typed = TableEncoder.fit(table)
+            blocks = ngrams.encode(table) | typed.encode(table)
+            if named or table.spec.of_kinds("words"):
                 kind = "classification" if isinstance(output, Classes) else "regression"
                 own = {"time_limit": None, "target_type": kind, "n_components": 1}
                 transformer = CASETransformer(**self.get_params() | own)
-                limits = Limits.of_predictor(self.time_limit, None, None, None)
                 usable = labels.astype(object).where(weight > 0)
-                embedded, _ = transformer.fit_table(
-                    profile, usable, frame, pack=True, limits=limits
+                fitted = transformer.fit_table(
+                    table, usable, table, for_heads=True, budget=features
                 )
-                packed = embedded.packed
-            texts, typed = ngram_columns(profile, named), TypedColumns(profile)
-            probe = Probe(output, typed.categories, typed.numbers, draw_seed(self.random_state))
-            probe.fit(_rows(frame, packed, texts, typed), targets, weight, deadline)
-        self.transformer_, self.probe_ = transformer, probe
-        self.text_columns_, self.typed_columns_ = texts, typed
-        self.word_columns_ = profile.of_kinds("words", "code", among=named)
-        self.typical_ = typical_values(frame)
-        self._record_columns(X, frame)
+                blocks |= fitted[0].blocks
+            size = size_probe(blocks, int(np.count_nonzero(weight)), output.n_outputs, budget)
+            probe = Probe(output, size, draw_seed(self.random_state))
+            probe.fit(blocks, targets, weight, budget)
+        self.transformer_, self.ngrams_, self.table_, self.probe_ = (
+            transformer,
+            ngrams,
+            typed,
+            probe,
+        )
+        self.word_columns_ = table.spec.of_kinds("words", "code", among=named)
+        self._record_columns(X, frame, table.spec)
 
-    def explain(self, X: Any, verbose: bool = True) -> Explanation:
+    def explain(self, X: Any, verbose: bool = True) -> Any:
         """Which words moved each prediction. The same as ``explain(self, X)``."""
-        frame = self._fitted_frame(X)
-        frame = frame[[name for name in self._column_names if name in frame]]
-        return explain_rows(self._labelled, frame, self.word_columns_, self.typical_, verbose)
+        from autogluon_case import explain  # It is built on the estimators.
 
-    def _labelled(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
-        if not hasattr(self, "classes_"):
-            return pd.Series(self._predict(frame, ()))
-        return pd.DataFrame(self._predict(frame, self.classes_.shape), columns=self.classes_)
+        return explain(self, X, verbose)
 
     def _columns_read(self) -> list[str]:
-        return self.typed_columns_.columns
+        return list(self.spec_.columns)
 
     def _predict(self, X: Any, width: tuple[int, ...]) -> np.ndarray:
-        frame, parts = self._fitted_frame(X), [np.empty((0, *width))]
+        chunks = self._fitted_table(X).chunks(_ROWS_AT_ONCE)
         with self._threads():
-            for chunk in chunks(frame, _ROWS_AT_ONCE):
-                packed = self.transformer_.apply(chunk, True).packed if self.transformer_ else []
-                rows = _rows(chunk, packed, self.text_columns_, self.typed_columns_)
-                parts.append(self.probe_.predict(rows))
-        return np.concatenate(parts)
+            parts = [self.probe_.predict(self._blocks(chunk), len(chunk)) for chunk in chunks]
+        return np.concatenate([np.empty((0, *width)), *parts])
+
+    def _blocks(self, table: Table) -> Blocks:
+        blocks = self.ngrams_.encode(table) | self.table_.encode(table)
+        return blocks | self.transformer_.apply(table, True).blocks if self.transformer_ else blocks
 
 
-def _rows(frame: pd.DataFrame, packed: list[bytes], texts: list[str], typed: TypedColumns) -> Rows:
-    return Rows(packing.unpack(packed) if packed else {}, frame[texts], typed(frame))
-
-
-class CASEProbeClassifier(ClassifierMixin, _ProbeEstimator):
+@stable_name
+class CASEProbeClassifier(ClassifierMixin, ProbeEstimator):
     """Learns classes from a raw frame: words, numbers, categories, dates and gaps.
 
     It needs no tuning, and its probabilities are calibrated. The parameters are
@@ -134,7 +132,8 @@ class CASEProbeClassifier(ClassifierMixin, _ProbeEstimator):
         return self.classes_[best]
 
 
-class CASEProbeRegressor(RegressorMixin, _ProbeEstimator):
+@stable_name
+class CASEProbeRegressor(RegressorMixin, ProbeEstimator):
     """As ``CASEProbeClassifier``, for a numeric target."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "CASEProbeRegressor":

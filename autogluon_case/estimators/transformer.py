@@ -1,29 +1,31 @@
 """The scikit-learn transformer."""
 
-from contextlib import closing
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from autogluon_case.encoders.base import SAMPLE_ROWS, ModelEncoder, Run, Runtime
-from autogluon_case.encoders.choice import Choice, choose
 from autogluon_case.encoders.embedding import Embedded, Embedding
-from autogluon_case.encoders.ladder import Ladder
-from autogluon_case.encoders.plan import Limits, Model, Plan, fetch
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, check_count
+from autogluon_case.encoders.projection import SAMPLE_ROWS
+from autogluon_case.encoders.recipes import check_count
+from autogluon_case.encoders.run import Run, Runtime
+from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine import hardware
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.estimators.base import TableTransformer, draw_seed, training_frame
+from autogluon_case.estimators.base import TableTransformer, draw_seed, judged, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.targets import Target
+from autogluon_case.planning import sources
+from autogluon_case.planning.budget import Budget
+from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
+from autogluon_case.planning.plan import Notes, Plan
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import Target
 
-_RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "readout")
 
-
+@stable_name
 class CASETransformer(TableTransformer, EmbeddingParameters):
     """Embeds rows with a language model that has read labelled training rows, then applies PCA.
 
@@ -32,8 +34,9 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     Parameters
     ----------
-    model : str or path
+    model : str, path, or a list of those
         A causal language model or a sentence-transformers one: a Hugging Face name or a folder.
+        Every model of a list reads the table, and their vectors stand side by side.
         "auto" is SmolLM2-135M. On English prose e5-small-v2 joins it, or from 4,000 distinct rows
         replaces it; a multilingual sentence model reads other languages.
     depth : "auto" or int
@@ -71,8 +74,10 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     Attributes
     ----------
-    model_ : str
-    depth_ : int
+    model_, depth_ : str, int
+        Of the first model that runs.
+    depths_ : dict
+        The depth of each model that runs, by its name.
     columns_ : list of str
 
     Examples
@@ -85,39 +90,40 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     def fit(self, X: Any, y: Any = None) -> "CASETransformer":
         """Choose the context from the rows that have a label, and fit the projection."""
-        frame = training_frame(X)
-        self.fit_table(TableProfile(frame), y)
-        self._record_columns(X, frame)
+        table = judged(frame := training_frame(X), self.columns)
+        self.fit_table(table, y)
+        self._record_columns(X, frame, table.spec)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
-        frame = training_frame(X)
-        embedded, _ = self.fit_table(TableProfile(frame), y, apply_to=frame)
-        self._record_columns(X, frame)
+        table = judged(frame := training_frame(X), self.columns)
+        embedded, _ = self.fit_table(table, y, apply_to=table)
+        self._record_columns(X, frame, table.spec)
         return pd.DataFrame(embedded.columns, frame.index, self.get_feature_names_out())
 
     def transform(self, X: Any) -> pd.DataFrame:
-        frame = self._fitted_frame(X)
-        return pd.DataFrame(self.apply(frame).columns, frame.index, self.get_feature_names_out())
+        table = self._fitted_table(X)
+        columns = self.apply(table).columns
+        return pd.DataFrame(columns, table.frame.index, self.get_feature_names_out())
 
     def embed(self, X: Any) -> np.ndarray:
         """The raw vectors, before scaling and PCA."""
-        frame = self._fitted_frame(X)
-        with self._threads(), closing(Run(self._runtime(), len(frame))) as run:
-            return self.embedding_.raw(frame, run)
+        table = self._fitted_table(X)
+        with self._threads(), self._runtime().run(len(table)) as run:
+            return self.embedding_.raw(table, run)
 
     def tokenize(self, X: Any) -> list[list[int]]:
         """The token ids that follow the prefix, for each row."""
-        frame = self._fitted_frame(X)
-        return self.encoder_.tokenize(frame)
+        table = self._fitted_table(X)
+        return self.encoder_.tokenize(table)
 
     def prompts(self, X: Any) -> list[str]:
         """All that the model reads for each row, as text: the row's own prefix, then the row."""
-        frame = self._fitted_frame(X)
-        return self.encoder_.prompts(frame)
+        table = self._fitted_table(X)
+        return self.encoder_.prompts(table)
 
     @property
-    def encoder_(self) -> ModelEncoder:
+    def encoder_(self) -> EncoderSet:
         return self.embedding_.encoder
 
     @property
@@ -127,6 +133,10 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     @property
     def depth_(self) -> int:
         return self.encoder_.depth
+
+    @property
+    def depths_(self) -> dict[str, int]:
+        return {part.source.name: part.depth for part in self.encoder_.parts}
 
     @property
     def columns_(self) -> list[str]:
@@ -145,81 +155,81 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     def estimate_seconds(self, X: Any, y: Any = None) -> float:
         """How long ``fit_transform`` would take without a limit, from the speed on a few rows."""
-        frame = training_frame(X)
+        table = judged(training_frame(X), self.columns)
         with self._threads():
-            return self._plan(TableProfile(frame), y, frame, Limits(), None).seconds()
+            return self._plan(table, y, table, Budget(), None).seconds()
 
     def fit_table(
         self,
-        profile: TableProfile,
+        table: Table,
         y: Any,
-        apply_to: pd.DataFrame | None = None,
+        apply_to: Table | None = None,
         *,
-        pack: bool = False,
-        limits: Limits | None = None,
-        larger_model: Model | None = None,
+        for_heads: bool = False,
+        budget: Budget | None = None,
+        larger_model: sources.Model | None = None,
     ) -> tuple[Embedded, Plan]:
-        """Fit on the profile's frame and embed ``apply_to``, in one pass that runs no row twice."""
-        frame = profile.frame
-        rows = frame.head(0) if apply_to is None else apply_to
+        """Fit on ``table`` and embed ``apply_to``, in one pass that runs no row twice."""
+        rows = table.take([]) if apply_to is None else apply_to
 
-        def work(encoder: ModelEncoder, run: Run) -> tuple[Embedding, Embedded]:
-            embedding = Embedding.fit(encoder, frame, self.n_components, run, pack * len(rows))
-            return embedding, embedding.apply(rows, run, pack)
+        def work(encoder: EncoderSet, run: Run) -> tuple[Embedding, Embedded]:
+            n_rows = for_heads * len(rows)
+            embedding, sample = Embedding.fit(encoder, table, self.n_components, run, n_rows)
+            return embedding, embedding.apply(rows, run, for_heads, sample)
 
         with self._threads():
-            limits = (limits or Limits()).within(self.time_limit)
-            plan = self._plan(profile, y, apply_to, limits, larger_model)
+            budget = (budget or Budget()).within(self.time_limit)
+            plan = self._plan(table, y, apply_to, budget, larger_model)
             self.embedding_, embedded = plan.carry_out(work)
-        self._record_columns(frame, frame)
+        self._record_columns(table.frame, table.frame, table.spec)
         return embedded, plan
 
-    def apply(self, frame: pd.DataFrame, pack: bool = False) -> Embedded:
-        with self._threads(), closing(Run(self._runtime(), len(frame))) as run:
-            return self.embedding_.apply(frame, run, pack)
+    def apply(self, table: Table, for_heads: bool = False) -> Embedded:
+        with self._threads(), self._runtime().run(len(table)) as run:
+            return self.embedding_.apply(Table(table.frame, self.spec_), run, for_heads)
 
     def _plan(
         self,
-        profile: TableProfile,
+        table: Table,
         y: Any,
-        apply_to: pd.DataFrame | None,
-        limits: Limits,
-        larger_model: Model | None,
+        apply_to: Table | None,
+        budget: Budget,
+        larger_model: sources.Model | None,
     ) -> Plan:
-        frame = profile.frame
-        target, seed = Target.read(y, frame, self.target_type), draw_seed(self.random_state)
+        target, seed = Target.read(y, table, self.target_type), draw_seed(self.random_state)
         check_count("n_components", self.n_components, 1)
-        if self.ray_workers not in (None, "auto"):
-            check_count("ray_workers", self.ray_workers, 1)
-        int8 = str(self.dtype).removeprefix("torch.") == "int8"
-        if self.ray_workers is None:  # Ray's workers have hardware of their own.
-            hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
-            int8 = int8 or (self.dtype == "auto" and hardware.is_faster_in_int8(device))
-
-        def ladder(source: ModelSource, partner: Ladder | None = None) -> Ladder:
-            settings = {name: getattr(self, name) for name in _RECIPE_SETTINGS}
-            table = (profile, target, self.recipe, settings, self.depth, seed)
-            return Ladder(source, *table, int8, partner)
-
-        choice = self._choose(profile, limits)
-        paired = partial(ladder, partner=ladder(choice.partner) if choice.partner else None)
-        rows, most = (frame, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
-        plan = Plan(paired(choice.source), rows, self._runtime(), limits, most)
-        if choice.note:
-            plan.note(choice.note, choice.level)
-        if larger_model is not None and (choice.partner or not choice.note):
-            plan.prefer(larger_model, paired)
+        settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
+        request = Request(table, target, self.recipe, settings, self.depth, seed, self._dtype())
+        chosen = self._sources(table, budget, notes := Notes(self.verbose))
+        readers = [Reader.of(source, request, is_alone=len(chosen) == 1) for source in chosen]
+        rows, most = (table, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
+        plan = Plan(readers, rows, self._runtime(), budget, notes, most)
+        if larger_model is not None and (not self._is_auto or chosen[0].name == DEFAULT_MODEL):
+            plan.prefer(larger_model)
         return plan
 
-    def _choose(self, profile: TableProfile, limits: Limits) -> Choice:
-        if self.model != "auto":
-            return Choice(fetch(self.model, self.revision, limits))
+    def _dtype(self) -> str:
+        """As asked for, or "int8" where that is the best choice."""
+        if self.ray_workers is None:  # Ray's workers have hardware of their own.
+            hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
+            if self.dtype == "auto" and hardware.is_faster_in_int8(device):
+                return "int8"
+        elif self.ray_workers != "auto":
+            check_count("ray_workers", self.ray_workers, 1)
+        return str(self.dtype).removeprefix("torch.")
+
+    @property
+    def _is_auto(self) -> bool:
+        return isinstance(self.model, str) and self.model == "auto"
+
+    def _sources(self, table: Table, budget: Budget, notes: Notes) -> list[ModelSource]:
+        if not self._is_auto:
+            return sources.named(self.model, self.revision, budget)
         primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)
         if self.recipe != "auto" or any(setting is not None for setting in primed_only):
-            return Choice(fetch(DEFAULT_MODEL, self.revision, limits))
-        columns = profile.choose("auto" if self.columns is None else self.columns)
-        prefers_primed = (self.depth, self.cell_tokens, self.ray_workers) != ("auto", None, None)
-        return choose(profile, columns, prefers_primed, limits)
+            return sources.named(DEFAULT_MODEL, self.revision, budget)
+        columns = table.spec.choose("auto" if self.columns is None else self.columns)
+        return sources.suited(table, columns, self.depth != "auto", budget, notes)
 
     def _runtime(self) -> Runtime:
         return Runtime(

@@ -1,33 +1,26 @@
 """Trains a cell network, with early stopping."""
 
-import copy
-import time
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from autogluon_case.encoders.cells import CellVectors
-from autogluon_case.encoders.plan import TimeBudgetError
+from autogluon_case.encoders.blocks import Blocks, CellVectors
+from autogluon_case.heads.base import Deadline, Examples, Head, TimeBudgetError
 from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
 from autogluon_case.heads.cell_networks import CellNetwork
+from autogluon_case.storage.state import record
 
 _CELLS_AT_ONCE = 16_384
 
 
-class Examples(NamedTuple):
-    texts: pd.DataFrame
-    y: np.ndarray
-    weight: np.ndarray | None = None
-
-
+@record("cell learner")
 @dataclass
-class CellLearner:
-    """``n_classes=None`` is regression. Classes are numbered from 0."""
+class CellLearner(Head):
+    """``n_classes=None`` is regression. ``device`` is where it trains; it predicts on the CPU."""
 
     inputs: FrozenInputs | LearnedInputs
     architecture: str
@@ -42,81 +35,88 @@ class CellLearner:
     seed: int = 0
 
     def fit(
-        self, train: Examples, valid: Examples | None = None, deadline: float = np.inf
-    ) -> "CellLearner":
-        self.centre_, self.spread_ = float(train.y.mean()), float(train.y.std()) or 1.0
-        cells = self.inputs(train.texts)
-        held = None if valid is None else (self.inputs(valid.texts), *self._targets(valid))
+        self,
+        blocks: Blocks,
+        y: np.ndarray,
+        weight: np.ndarray,
+        deadline: Deadline,
+        valid: Examples | None = None,
+    ) -> None:
+        self.centre, self.spread = float(y.mean()), float(y.std()) or 1.0
         with torch.random.fork_rng([] if self.device == "cpu" else [torch.device(self.device)]):
             torch.manual_seed(self.seed)
-            first = self.inputs.first_layer(cells, self.width)
-            self.network_ = CellNetwork(first, self.architecture, self.n_classes or 1).to(
-                self.device
-            )
-            self._train(cells, *self._targets(train), held, deadline)
-        self.network_.cpu()  # So that it opens without a GPU.
-        return self
+            network = self._new_network().to(self.device)
+            self._train(network, Examples(blocks, y, weight), valid, deadline)
 
-    def predict(self, texts: pd.DataFrame) -> np.ndarray:
-        return self._outputs(self.inputs(texts))[:, 0].numpy() * self.spread_ + self.centre_
+    def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        outputs = _outputs(self._network, self.inputs(blocks))
+        if self.n_classes:
+            return outputs.softmax(dim=1).numpy()
+        return outputs[:, 0].numpy() * self.spread + self.centre
 
-    def predict_proba(self, texts: pd.DataFrame) -> np.ndarray:
-        return self._outputs(self.inputs(texts)).softmax(dim=1).numpy()
+    @cached_property
+    def _network(self) -> CellNetwork:
+        with torch.random.fork_rng([]):
+            network = self._new_network()
+        network.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()})
+        return network
+
+    def _new_network(self) -> CellNetwork:
+        first = self.inputs.first_layer(self.width)
+        return CellNetwork(first, self.architecture, self.n_classes or 1)
 
     def _train(
-        self,
-        cells: CellVectors,
-        y: Tensor,
-        weight: Tensor,
-        held: tuple[CellVectors, Tensor, Tensor] | None,
-        deadline: float,
+        self, network: CellNetwork, train: Examples, valid: Examples | None, deadline: Deadline
     ) -> None:
-        index, table = (torch.from_numpy(a).to(self.device) for a in (cells.index, cells.table))
-        y, weight = y.to(self.device), weight.to(self.device)
-        optimizer = torch.optim.AdamW(self.network_.parameters(), self.learning_rate, fused=True)
+        index, table = _tensors(self.inputs(train.blocks), self.device)
+        y, weight = (each.to(self.device) for each in self._targets(train))
+        held = None if valid is None else (self.inputs(valid.blocks), *self._targets(valid))
+        optimizer = torch.optim.AdamW(network.parameters(), self.learning_rate, fused=True)
 
         def finishes_epoch() -> bool:
-            self.network_.train()
+            network.train()
             # Even batches: batch norm cannot take a last one of a single row.
             for rows in torch.randperm(len(y)).tensor_split(max(1, len(y) // self.batch_size)):
-                if time.monotonic() > deadline:
+                if deadline.left < 0:
                     return False
                 optimizer.zero_grad()
-                self._loss(self.network_(index[rows], table), y[rows], weight[rows]).backward()
+                self._loss(network(index[rows], table), y[rows], weight[rows]).backward()
                 optimizer.step()
             return True
 
-        best_loss, best_state, self.best_epoch_ = np.inf, None, 0
+        best_loss, self.best_epoch = np.inf, 0
         for epoch in range(1, self.epochs + 1):
             if not finishes_epoch():
                 break
-            loss = -epoch if held is None else float(self._loss(self._outputs(held[0]), *held[1:]))
+            loss = float(self._loss(_outputs(network, held[0]), *held[1:])) if held else -epoch
             if loss < best_loss - self.min_delta:
-                best_loss, self.best_epoch_ = loss, epoch
-                best_state = copy.deepcopy(self.network_.state_dict())
-            if epoch - self.best_epoch_ >= self.patience:
+                best_loss, self.best_epoch = loss, epoch
+                self.weights = {n: w.cpu().numpy().copy() for n, w in network.state_dict().items()}
+            if epoch - self.best_epoch >= self.patience:
                 break
-        if best_state is None:
+        if not self.best_epoch:
             raise TimeBudgetError("there was no time for one epoch")
-        self.network_.load_state_dict(best_state)
 
     def _targets(self, examples: Examples) -> tuple[Tensor, Tensor]:
-        weight = np.ones(len(examples.y)) if examples.weight is None else examples.weight
         if self.n_classes:
             y = torch.tensor(examples.y, dtype=torch.long)
         else:
-            y = torch.tensor((examples.y - self.centre_) / self.spread_, dtype=torch.float32)
-        return y, torch.tensor(weight / weight.mean(), dtype=torch.float32)
+            y = torch.tensor((examples.y - self.centre) / self.spread, dtype=torch.float32)
+        return y, torch.tensor(examples.weight / examples.weight.mean(), dtype=torch.float32)
 
     def _loss(self, outputs: Tensor, y: Tensor, weight: Tensor) -> Tensor:
         if self.n_classes:
             return (weight * F.cross_entropy(outputs, y, reduction="none")).mean()
         return (weight * (outputs[:, 0] - y) ** 2).mean()
 
-    def _outputs(self, cells: CellVectors) -> Tensor:
-        device = self.network_.cells.identity.device
-        index, table = (torch.from_numpy(a).to(device) for a in (cells.index, cells.table))
-        self.network_.eval()
-        with torch.no_grad():
-            parts = index.split(max(1, _CELLS_AT_ONCE // index.shape[1]))
-            return torch.cat([self.network_(part, table).cpu() for part in parts])
+
+def _tensors(cells: CellVectors, device: str | torch.device) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(cells.index).to(device), torch.from_numpy(cells.table).to(device)
+
+
+def _outputs(network: CellNetwork, cells: CellVectors) -> Tensor:
+    index, table = _tensors(cells, network.cells.identity.device)
+    network.eval()
+    with torch.no_grad():
+        parts = index.split(max(1, _CELLS_AT_ONCE // index.shape[1]))
+        return torch.cat([network(part, table).cpu() for part in parts])

@@ -10,13 +10,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logit, softmax
 
-from autogluon_case.heads.kinship import corrected, fit_kinship
+from autogluon_case.heads.matrix_scaling import corrected, fit_matrix_scaling
+from autogluon_case.storage.state import record
 
 _FAR = 8  # Times as far from the median as the tail's other values: an error, not a tail.
 _ROWS_PER_BIN = 200
 _MOST_BINS = 10
 _RARE = 0.05
-_SLOPE_PULL, _BIAS_PULL = 0.3, 2.0
+_SLOPE_PENALTY, _BIAS_PENALTY = 0.3, 2.0
 
 
 class Output(ABC):
@@ -45,6 +46,7 @@ class Output(ABC):
         return np.zeros(len(y))
 
 
+@record("numbers")
 class Numbers(Output):
     def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         y = np.clip(y.astype(float), *_plausible_range(y.astype(float)))
@@ -56,6 +58,7 @@ class Numbers(Output):
         return scores[:, 0] * self.spread + self.centre
 
 
+@record("quantiles")
 class Quantiles(Numbers):
     """The mean, plus the quantiles of the errors made on rows with a like prediction."""
 
@@ -76,8 +79,9 @@ class Quantiles(Numbers):
         return np.transpose([means + np.interp(means, self.knots, row) for row in self.errors])
 
 
+@record("classes")
 class Classes(Output):
-    """A softmax of ``slopes @ readings + bias``: see ``_readings``, and ``kinship``.
+    """A softmax of ``slopes @ readings + bias``: see ``_readings``, and ``matrix_scaling``.
 
     Classes count from 0.
     """
@@ -86,7 +90,7 @@ class Classes(Output):
     # Labels of 0 and 1 are no bell curve. Where one column nearly decides them, the likelihood
     # would have the noise vanish, and every other block with it.
     noise_range = (0.15, np.inf)
-    kinship: np.ndarray | None = None
+    scaling: np.ndarray | None = None
 
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
@@ -118,19 +122,19 @@ class Classes(Output):
             error[rows, y] -= 1
             error *= weight[:, None]
             gradient = np.append(np.tensordot(readings, error, 2), error.sum(axis=0))
-            value = -weight @ log_p[rows, y] + pull @ params**2 / 2
-            return value / len(y), (gradient + pull * params) / len(y)
+            value = -weight @ log_p[rows, y] + penalty @ params**2 / 2
+            return value / len(y), (gradient + penalty * params) / len(y)
 
-        # A light pull to the class frequencies keeps all finite where classes are rare or parted.
-        pull = np.append(np.full(count, _SLOPE_PULL), np.full(self.n_classes, _BIAS_PULL))
+        # A light penalty towards the frequencies keeps all finite where classes are rare or parted.
+        penalty = np.append(np.full(count, _SLOPE_PENALTY), np.full(self.n_classes, _BIAS_PENALTY))
         bounds = [(1e-2, None)] + [(0, None)] * (count - 1) + [(None, None)] * self.n_classes
         first = np.append(np.full(count, 0.3), np.zeros(self.n_classes))
         best = minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": 60}).x
         self.slopes, self.bias = best[:count] / sizes, start + best[count:]
-        self.kinship = fit_kinship(scores, self._logits(scores), y, weight)
+        self.scaling = fit_matrix_scaling(scores, self._logits(scores), y, weight)
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(corrected(self._logits(scores), scores, self.kinship), axis=1)
+        return softmax(corrected(self._logits(scores), scores, self.scaling), axis=1)
 
     def _logits(self, scores: np.ndarray) -> np.ndarray:
         return np.tensordot(self.slopes, self._readings(scores), 1) + self.bias
@@ -149,6 +153,7 @@ class Classes(Output):
         return np.stack([scores, np.log(probabilities / np.logaddexp(0, self.prior / softness))])
 
 
+@record("rare class")
 class RareClass(Classes):
     """Logistic regression, by Newton's steps: each is a ridge fit to revised targets."""
 

@@ -1,4 +1,4 @@
-"""``BlockRidge``'s model at given shares, solved for its coefficients.
+"""``BlockRidge``'s model at given variances, solved for its coefficients.
 
 Over many rows the duals take hundreds of steps, and predict nonsense until the last. Here each
 step lowers the penalised error, so the solver may stop at any.
@@ -9,21 +9,22 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import linalg, sparse
 
-from autogluon_case.encoders.base import Block
+from autogluon_case.encoders.blocks import Block
+from autogluon_case.heads.base import Deadline
 from autogluon_case.heads.ridge import BlockRidge, conjugate_gradients, mean_of
 
 _EFFORT = (1e-5, 60)
 
 
 class PrimalRidge:
-    """``sample`` has chosen the shares on some of the rows of ``blocks``.
+    """``sample`` has chosen the variances on some of the rows of ``blocks``.
 
     A solution holds all blocks' coefficients, in units of their prior spread.
     """
 
     def __init__(self, blocks: Sequence[Block], sample: BlockRidge) -> None:
         self._blocks, self._noise = blocks, sample.noise
-        self._spreads = np.sqrt(sample.variances).tolist()
+        self._spreads = np.sqrt(sample.prior_variances).tolist()
         self._edges = np.cumsum([block.shape[1] for block in blocks])
         times = blocks[0].shape[0] / sample.blocks[0].shape[0]
         self._grams = [
@@ -35,7 +36,7 @@ class PrimalRidge:
         self,
         targets: np.ndarray,
         weight: np.ndarray,
-        deadline: float,
+        deadline: Deadline,
         start: np.ndarray | None = None,
     ) -> np.ndarray:
         """A row of weight 0 is left out."""
@@ -47,7 +48,7 @@ class PrimalRidge:
             pairs = zip(self._blocks, self._spreads, strict=True)
             return np.vstack([spread * (block.T @ values) for block, spread in pairs])
 
-        def rough_inverse(values: np.ndarray) -> np.ndarray:
+        def preconditioner(values: np.ndarray) -> np.ndarray:
             pairs = zip(inverses, self._split(values), strict=True)
             return np.vstack([inverse(part) for inverse, part in pairs])
 
@@ -55,7 +56,7 @@ class PrimalRidge:
             return gradient(self.scores(solution)) + self._noise * solution
 
         right = gradient(targets)
-        return conjugate_gradients(curvature, right, rough_inverse, start, _EFFORT, deadline)[0]
+        return conjugate_gradients(curvature, right, preconditioner, start, _EFFORT, deadline)[0]
 
     def coefficients(self, solution: np.ndarray) -> list[np.ndarray]:
         pairs = zip(self._spreads, self._split(solution), strict=True)

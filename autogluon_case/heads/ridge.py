@@ -1,12 +1,11 @@
 """Ridge regression with one penalty for each block. docs/probe.md states the method.
 
-The targets are taken to be a sum of random linear functions, one of each block, plus noise. A
-block's *share* is the variance of its function: the inverse of its penalty. In the space of rows,
-the targets then have the covariance ``noise / weight + sum(share * block @ block.T)``. Solving
-with that matrix gives each row's *dual*, and the coefficients follow from the duals.
+The targets are taken to be a sum of random linear functions, one of each block, plus noise. The
+variance of a block's function is the inverse of its penalty. In the space of rows, the targets
+then have the covariance ``noise / weight + sum(variance * block @ block.T)``. Solving with
+that matrix gives each row's *dual*, and the coefficients follow from the duals.
 """
 
-import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,14 +13,15 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from autogluon_case.encoders.base import Block
+from autogluon_case.encoders.blocks import Block
+from autogluon_case.heads.base import Deadline
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
 MOST_DUAL_ROWS = 1 << 15
 SKETCH_ROWS = 256
-_PRIOR_STRENGTH = 1.5  # In degrees of freedom: how firmly the shares are held to their start.
-_LEAST_SHARE = 1e-3
+_PRIOR_STRENGTH = 1.5  # In degrees of freedom: how firmly the variances are held to their start.
+_LEAST_VARIANCE = 1e-3
 _GROWTH, _LONGEST_STRIDE = 2.0, 6.0
 _ROUGH, _FINE = (3e-2, 15), (1e-2, 60)  # A solve's tolerance, and its most steps.
 
@@ -34,10 +34,10 @@ class BlockRidge:
     """Holds the training blocks, so it lives only as long as a fit."""
 
     def __init__(
-        self, blocks: Sequence[Block], shares: np.ndarray, noise: float, seed: int
+        self, blocks: Sequence[Block], variances: np.ndarray, noise: float, seed: int
     ) -> None:
-        self.blocks, self.shares, self.noise = list(blocks), shares, noise
-        self._start, self._rng = np.append(shares, noise), np.random.default_rng(seed)
+        self.blocks, self.variances, self.noise = list(blocks), variances, noise
+        self._start, self._rng = np.append(variances, noise), np.random.default_rng(seed)
         # At these scales each block's function has a variance of 1.
         self._scales = np.array([1 / _variance(block) for block in blocks])
         self._n_rows = blocks[0].shape[0]
@@ -49,30 +49,32 @@ class BlockRidge:
         self.sketch()
 
     @property
-    def variances(self) -> np.ndarray:
-        """A block's coefficients are its variance times ``block.T @ duals``."""
-        return self.shares * self._scales
+    def prior_variances(self) -> np.ndarray:
+        """Of single coefficients. A block's coefficients are this times ``block.T @ duals``."""
+        return self.variances * self._scales
 
-    def update_shares(
+    def update_variances(
         self,
         targets: np.ndarray,
         weight: np.ndarray,
         noise_range: tuple[float, float],
-        deadline: float,
+        deadline: Deadline,
     ) -> np.ndarray:
         """One of MacKay's steps up the marginal likelihood. Returns the fit before it.
 
-        It solves for the targets, and for made-up ones that the current shares would give. A block
-        that explains more of the real ones than of those gets a larger share.
+        It solves for the targets, and for made-up ones that the current variances would give. A
+        block that explains more of the real ones than of those gets a larger variance.
         """
         real, root = targets.shape[1], np.sqrt(weight, dtype=np.float32)[:, None]
-        signal = sum(map(np.multiply, self._functions, np.sqrt(self.variances, dtype=np.float32)))
+        signal = sum(
+            map(np.multiply, self._functions, np.sqrt(self.prior_variances, dtype=np.float32))
+        )
         both = np.hstack([targets, signal + self.noise**0.5 * self._errors / root])
         duals = self._last_duals = self.solve(both, weight, deadline, self._last_duals, _ROUGH)
         fitted = with_intercept(self.scores(duals[:, :real]), targets, weight)
         sizes = [np.square(block.T @ duals).sum(axis=0) for block in self.blocks]
         used = np.vstack([self._scales[:, None] * sizes, np.square(duals / root).sum(axis=0)])
-        current = np.append(self.shares, self.noise)
+        current = np.append(self.variances, self.noise)
         explained = current**2 * used[:, :real].mean(axis=1)
         freedom = current * used[:, real:].mean(axis=1)
         hold = _PRIOR_STRENGTH / real  # Each target is evidence of its own.
@@ -83,7 +85,7 @@ class BlockRidge:
         self._stride = np.where(persists, np.minimum(_GROWTH * self._stride, _LONGEST_STRIDE), 1)
         self._last_step = step
         updated *= np.exp(np.clip((self._stride - 1) * step, -0.5, 0.5))
-        self.shares = np.maximum(updated[:-1], _LEAST_SHARE)
+        self.variances = np.maximum(updated[:-1], _LEAST_VARIANCE)
         self.noise = float(np.clip(updated[-1], *noise_range))
         return fitted
 
@@ -91,7 +93,7 @@ class BlockRidge:
         self,
         targets: np.ndarray,
         weight: np.ndarray,
-        deadline: float,
+        deadline: Deadline,
         start: np.ndarray | None = None,
         effort: tuple[float, int] = _FINE,
     ) -> np.ndarray:
@@ -113,12 +115,12 @@ class BlockRidge:
         rest = self.noise + weight.mean() * self._unsketched + 1e-5 * sizes[-1]
         directions = directions @ (turn / np.sqrt(sizes + rest)).astype(np.float32)
 
-        def rough_inverse(columns: np.ndarray) -> np.ndarray:
+        def preconditioner(columns: np.ndarray) -> np.ndarray:
             return columns - directions @ (directions.T @ columns)
 
         right, start = weighted(targets), None if start is None else start / root
         found, was_cut = conjugate_gradients(
-            covariance, right, rough_inverse, start, effort, deadline
+            covariance, right, preconditioner, start, effort, deadline
         )
         if was_cut:  # Early duals can be far off. Their best multiple is never worse than none.
             fit = covariance(found) - self.noise * found
@@ -128,15 +130,15 @@ class BlockRidge:
     def scores(self, duals: np.ndarray) -> np.ndarray:
         """The blocks' functions at every training row, added up."""
         total = np.zeros_like(duals)
-        for block, variance in zip(self.blocks, self.variances, strict=True):
+        for block, variance in zip(self.blocks, self.prior_variances, strict=True):
             total += block @ (block.T @ (float(variance) * duals))
         return total
 
     def sketch(self) -> None:
-        """A low-rank factor of the covariance at the current shares (Nyström's), for ``solve``."""
+        """A low-rank factor of the covariance as it stands (Nyström's), for ``solve``."""
         few = self._rng.permutation(self._n_rows)[:SKETCH_ROWS]
         columns, whole = np.zeros((self._n_rows, len(few)), dtype=np.float32), 0.0
-        for block, variance in zip(self.blocks, self.variances, strict=True):
+        for block, variance in zip(self.blocks, self.prior_variances, strict=True):
             columns += safe_sparse_dot(block, float(variance) * block[few].T, dense_output=True)
             whole += variance * row_norms(block, squared=True).mean()
         self._sketch = columns @ inverse_root(columns[few])
@@ -149,10 +151,10 @@ class BlockRidge:
 def conjugate_gradients(
     times: Operator,
     right: np.ndarray,
-    rough_inverse: Operator,
+    preconditioner: Operator,
     start: np.ndarray | None,
     effort: tuple[float, int],
-    deadline: float,
+    deadline: Deadline,
 ) -> tuple[np.ndarray, bool]:
     """The matrix that ``times`` takes to ``right``, and whether the deadline cut the search."""
 
@@ -161,11 +163,16 @@ def conjugate_gradients(
         return LinearOperator(size, lambda x: operator(x.reshape(right.shape)).ravel(), dtype="f4")
 
     def watch(current: np.ndarray) -> None:
-        if time.monotonic() > deadline:
+        if deadline.left < 0:
             raise _OutOfTime(current)
 
     first = None if start is None else start.ravel()
-    options = {"rtol": effort[0], "maxiter": effort[1], "M": flat(rough_inverse), "callback": watch}
+    options = {
+        "rtol": effort[0],
+        "maxiter": effort[1],
+        "M": flat(preconditioner),
+        "callback": watch,
+    }
     try:
         return cg(flat(times), right.ravel(), first, **options)[0].reshape(right.shape), False
     except _OutOfTime as cut:

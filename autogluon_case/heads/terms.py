@@ -1,51 +1,37 @@
 """The terms that a probe adds up. Each makes a matrix for the solver, and keeps what it learnt."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from autogluon_case.encoders.base import Block, Blocks
+from autogluon_case.encoders.blocks import Block, Blocks
 from autogluon_case.heads.ridge import inverse_root
+from autogluon_case.storage.state import record
 
 _ROWS_AT_ONCE = 2048
 
 
+@record("linear term")
 class Linear:
-    """Of one block. With many classes, its sparse rows are smaller than its coefficients."""
+    """Of one block."""
 
     def __init__(self, name: str, prior: float = 1.0) -> None:
         self.name, self.prior = name, prior
-        self.stored: tuple[Block | None, np.ndarray]
 
     def matrix(self, blocks: Blocks) -> Block:
         return blocks[self.name]
 
-    def keep(self, matrix: Block, duals: np.ndarray) -> None:
-        as_coefficients = matrix.shape[1] * duals.shape[1]
-        if sparse.issparse(matrix) and 2 * (2 * matrix.nnz + duals.size) < as_coefficients:
-            self.stored = matrix, duals
-        else:
-            self.keep_coefficients(matrix.T @ duals)
-
-    def keep_coefficients(self, values: np.ndarray) -> None:
-        self.stored = None, values
-
-    @cached_property
-    def coefficients(self) -> np.ndarray:
-        rows, values = self.stored
-        return values if rows is None else rows.T @ values
+    def keep(self, coefficients: np.ndarray) -> None:
+        self.coefficients = coefficients
 
     def scores(self, blocks: Blocks) -> np.ndarray:
         return blocks[self.name] @ self.coefficients
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"name": self.name, "stored": self.stored}
 
-
+@record("kernel term")
 class Kernel:
     """An RBF kernel on some blocks side by side, through its values at ``landmarks`` rows.
 
@@ -70,10 +56,7 @@ class Kernel:
         self._root = inverse_root(np.exp(-self.sharpness / self.unit * distances))
         return self._times(blocks, self._root)
 
-    def keep(self, matrix: np.ndarray, duals: np.ndarray) -> None:
-        self.keep_coefficients(matrix.T @ duals)
-
-    def keep_coefficients(self, values: np.ndarray) -> None:
+    def keep(self, values: np.ndarray) -> None:
         self.coefficients = self._root @ values
         del self._root, self._rows
 

@@ -2,10 +2,8 @@
 
 import copy
 import logging
-import time
-import unicodedata
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -14,40 +12,41 @@ import pandas as pd
 import torch
 from autogluon.common.features.feature_metadata import FeatureMetadata
 from autogluon.common.features.types import S_TEXT_EMBEDDING_DR
-from autogluon.features.generators import AbstractFeatureGenerator, AutoMLPipelineFeatureGenerator
-from autogluon.features.vectorizers import vectorizer_auto_ml_default
+from autogluon.features.generators import AbstractFeatureGenerator
 
-from autogluon_case.encoders.plan import Limits
-from autogluon_case.encoders.recipes import MANY_ROWS
 from autogluon_case.engine.hardware import limit_threads
-from autogluon_case.estimators.stored import Stamped
-from autogluon_case.plugin import side_columns
-from autogluon_case.plugin.task import Report, Result, Task
-from autogluon_case.text.cells import column_texts
-from autogluon_case.text.columns import typical_values
-from autogluon_case.text.frames import as_frame, row_hashes
-from autogluon_case.text.targets import as_labels
+from autogluon_case.locking import LOCK
+from autogluon_case.planning.budget import Budget
+from autogluon_case.plugin import side_column
+from autogluon_case.plugin.priming import priming_rows
+from autogluon_case.plugin.side_column import Carrier, Columns
+from autogluon_case.plugin.stock_features import composed, default_generator, hashable
+from autogluon_case.plugin.task import Added, Report, Result, Task
+from autogluon_case.storage.state import stable_name
+from autogluon_case.storage.stored import Stored
+from autogluon_case.table.frames import as_frame, row_hashes
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import as_labels
 
 logger = logging.getLogger("autogluon.case")
 
-# AutoGluon's n-grams are dense, and its models copy them as floats. The probe has its own.
-_MOST_NGRAM_CELLS = 160_000_000
-_NGRAMS_ON_MANY_ROWS = 2000  # The rest take trees three times as long, for .002 of their score.
-_CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 _HOLDERS = (AbstractFeatureGenerator, list, tuple, dict)
 
-# AutoGluon's generators drop or expose columns that they do not know. So side columns go round
-# them: each of ours leaves its own here, and the outermost appends them all.
-_sides: ContextVar[list[tuple["AppendingGenerator", pd.DataFrame]]] = ContextVar("side columns")
 
+@stable_name
+class AppendingGenerator(Stored, AbstractFeatureGenerator):
+    """Appends nothing itself, and so carries the blocks of those nested in ``base``.
 
-class AppendingGenerator(Stamped, AbstractFeatureGenerator):
-    """Appends nothing itself, and so carries the side columns of those nested in ``base``."""
+    AutoGluon's generators drop or expose columns that they do not know. So blocks go round them:
+    a nested generator leaves its own in the ``_inbox`` of the one around it.
+    """
 
     features_in: list[str]
     feature_metadata: FeatureMetadata
     feature_metadata_in: FeatureMetadata
     prime_from: pd.DataFrame | None = None
+    label: str | None = None
+    _inbox: list[tuple["AppendingGenerator", list[Columns]]] | None = None
 
     def __init__(
         self, base: AbstractFeatureGenerator | Literal[False] | None, verbosity: int
@@ -59,14 +58,12 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
         self.task: Task | None = None  # For the next fit.
         self._known: Result | None = None
 
-    def _fit_columns(
-        self, X: pd.DataFrame, task: Task, taken: set[str], report: Report
-    ) -> pd.DataFrame:
-        """The new columns, whose names avoid ``taken``. Sets ``raw_columns_`` to those it reads."""
-        return X[[]]
+    def _fit_own(self, rows: Table, labels: Any, table: Table, task: Task, report: Report) -> Added:
+        """Fits on ``rows``, and returns what it adds to ``table``. Sets ``raw_columns_``."""
+        return self._added(table)
 
-    def _columns(self, X: pd.DataFrame) -> pd.DataFrame:
-        return X[[]]
+    def _added(self, table: Table) -> Added:
+        return Added(table.frame[[]], {})
 
     def _is_embedding(self, name: str) -> bool:
         return True
@@ -81,116 +78,118 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
         if self.is_fit():
             name = type(self).__name__
             raise ValueError(f"This {name} is already fit to a table. Make a new {name}.")
-        frame = _hashable(as_frame(X))
-        if reserved := [name for name in side_columns.ALL if name in frame]:
-            raise ValueError(f"The column names {reserved} are reserved. Rename them.")
+        frame = hashable(as_frame(X))
+        if side_column.NAME in frame:
+            raise ValueError(f"The column name {side_column.NAME!r} is reserved. Rename it.")
         if y is not None:
             y = as_labels(y, frame).reset_index(drop=True)
-        before, fit = copy.copy(self.__dict__), super().fit_transform
+        before, rows = copy.copy(self.__dict__), frame.reset_index(drop=True)
         try:
-            out = self._with_sides(frame, lambda rows: fit(rows, y, feature_metadata_in, **kwargs))
+            out = super().fit_transform(rows, y, feature_metadata_in, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise
         needed = {*self.raw_columns_, *(self.base_.features_in if self.base_ else [])}
         self.features_in = [name for name in self.features_in if name in needed]
         self.feature_metadata_in = self.feature_metadata_in.keep_features(self.features_in)
-        return out
+        return self._send(out, self.__dict__.pop("_packed")).set_axis(frame.index, copy=False)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        return self._with_sides(as_frame(X, only=self.features_in), super().transform)
-
-    def _with_sides(
-        self, frame: pd.DataFrame, features: Callable[[pd.DataFrame], pd.DataFrame]
-    ) -> pd.DataFrame:
-        rows = frame.reset_index(drop=True)
-        if _sides.get(None) is not None:
-            return features(rows).set_axis(frame.index, copy=False)
-        token = _sides.set([])
-        try:
-            out, left = features(rows), _sides.get()
-        finally:
-            _sides.reset(token)
-        # AutoGluon does not call a nested generator again that gave it no feature.
-        kept = (part for owner, part in left if owner is self or owner.features_out)
-        sides = {name: column for part in kept for name, column in part.items()}
-        return pd.concat([out, *sides.values()], axis=1, copy=False).set_axis(
-            frame.index, copy=False
-        )
+        frame = as_frame(X, only=self.features_in)
+        return super().transform(frame.reset_index(drop=True)).set_axis(frame.index, copy=False)
 
     def _fit_transform(
         self, X: pd.DataFrame, y: pd.Series | None, **kwargs: Any
     ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-        limits = Limits().within(kwargs.get("time_limit"))
-        task, self.task = self.task or Task(y, kwargs.get("problem_type"), limits), None
+        budget = Budget().within(kwargs.get("time_limit"))
+        task, self.task = self.task or Task(y, kwargs.get("problem_type"), budget), None
         fewer_cpus = task.num_cpus and task.num_cpus < torch.get_num_threads()
         self.num_cpus_ = task.num_cpus if fewer_cpus else None
-        self.composes_text_, self.typical_ = True, typical_values(X)
+        self.composes_text_, self.carrier_ = True, Carrier()
         self.base_ = self._new_base(task, len(X))
-        special: dict[str, list[str]] = {}
-        out = X[[]]
-        if self.base_:
-            metadata = None if self.base_.feature_metadata_in else self.feature_metadata_in
-            out = self.base_.fit_transform(_composed(X), y, copy.deepcopy(metadata), **kwargs)
-            special = copy.deepcopy(dict(self.base_.feature_metadata.type_group_map_special))
-        added = self._leave_sides(self._fit_own(X, task, {*X.columns, *out.columns}))
-        self.added_columns_ = [name for name in added if self._is_embedding(name)]
+        given = (
+            None if not self.base_ or self.base_.feature_metadata_in else self.feature_metadata_in
+        )
+        task.taken.update(X.columns)
+        out, packed = self._from_base(
+            X, lambda rows: self.base_.fit_transform(rows, y, copy.deepcopy(given), **kwargs)
+        )
+        types = self.base_.feature_metadata.type_group_map_special if self.base_ else {}
+        special = copy.deepcopy(dict(types))
+        task.taken.update(out.columns)
+        added = self._fit_or_recall(X, task)
+        task.taken.update(added.columns)
+        self._packed = [*packed, added.packed]
+        self.added_columns_ = [name for name in added.columns if self._is_embedding(name)]
         if self.added_columns_:
-            special[S_TEXT_EMBEDDING_DR] = (
-                special.get(S_TEXT_EMBEDDING_DR, []) + self.added_columns_
-            )
+            special.setdefault(S_TEXT_EMBEDDING_DR, []).extend(self.added_columns_)
             self._correct_the_log()
-        return pd.concat([out, added], axis=1, copy=False), special
+        return pd.concat([out, added.columns], axis=1, copy=False), special
 
-    def _fit_own(self, X: pd.DataFrame, task: Task, taken: set[str]) -> pd.DataFrame:
+    def _transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        out, packed = self._from_base(X := hashable(X), lambda rows: self.base_.transform(rows))
+        added = self._add_or_recall(X)
+        out = pd.concat([out, added.columns], axis=1, copy=False)
+        return self._send(out, [*packed, added.packed])
+
+    def _from_base(
+        self, X: pd.DataFrame, call: Callable[[pd.DataFrame], pd.DataFrame]
+    ) -> tuple[pd.DataFrame, list[Columns]]:
+        if not self.base_:
+            return X[[]], []
+        inner = outermost(self.base_) if self.base else []
+        inbox: list[tuple[AppendingGenerator, list[Columns]]] = []
+        with LOCK if inner else nullcontext():
+            try:
+                for generator in inner:
+                    generator._inbox = inbox
+                out = call(composed(X) if self.composes_text_ else X.copy(deep=False))
+            finally:
+                for generator in inner:
+                    generator._inbox = None
+        # AutoGluon does not call a nested generator again that gave it no feature.
+        called = (packed for sender, packed in inbox if sender.features_out or sender is self.base_)
+        return out, [each for packed in called for each in packed]
+
+    def _send(self, out: pd.DataFrame, packed: list[Columns]) -> pd.DataFrame:
+        if self._inbox is None:
+            return side_column.attached(out, packed)
+        self._inbox.append((self, packed))
+        return out
+
+    def _fit_or_recall(self, X: pd.DataFrame, task: Task) -> Added:
         if task.earlier is not None:
             self._known = next(task.earlier)
             self.__dict__.update(self._known.state)
             task.results.append(self._known)
-            return self._own_columns(X)
-        start, report = time.monotonic(), Report()
+            return self._add_or_recall(X)
+        start, report = task.budget.clock(), Report()
+        frame, labels = priming_rows(X, task.labels, self.prime_from, self.label)
+        rows = Table.judge(frame)
+        self.spec_ = rows.spec
         self.raw_columns_: list[str] = []
         with limit_threads(self.num_cpus_):
-            added = self._fit_columns(X, task, taken, report)
-        report.seconds = time.monotonic() - start
+            added = self._fit_own(rows, labels, Table(X, rows.spec), task, report)
+        report.seconds = task.budget.clock() - start
         state = {k: v for k, v in vars(self).items() if k.endswith("_") and k != "base_"}
-        if task.keeps_rows:
-            hashes = row_hashes(X[self.raw_columns_])
-            first = ~hashes.duplicated()
-            task.results.append(Result(report, state, hashes[first], added[first]))
-        else:
-            task.results.append(Result(report, state, None, None))
+        kept = (row_hashes(X[self.raw_columns_]), added) if task.keeps_rows else ()
+        task.results.append(Result(report, state, *kept))
         return added
 
-    def _transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        X = _hashable(X)
-        out = X[[]]
-        if self.base_:
-            out = self.base_.transform(_composed(X) if self.composes_text_ else X.copy(deep=False))
-        return pd.concat([out, self._leave_sides(self._own_columns(X))], axis=1, copy=False)
-
-    def _own_columns(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _add_or_recall(self, X: pd.DataFrame) -> Added:
         if (known := self._known) and known.hashes is not None and known.added is not None:
-            rows = known.hashes.get_indexer(row_hashes(X[self.raw_columns_]))
-            if (rows >= 0).all():
-                return known.added.iloc[rows].set_axis(X.index)
+            first = np.flatnonzero(~known.hashes.duplicated())
+            places = known.hashes[first].get_indexer(row_hashes(X[self.raw_columns_]))
+            if (places >= 0).all():
+                rows, (columns, packed) = first[places], known.added
+                packed = {name: [values[row] for row in rows] for name, values in packed.items()}
+                return Added(columns.iloc[rows].set_axis(X.index), packed)
         with limit_threads(self.num_cpus_):
-            return self._columns(X)
-
-    def _leave_sides(self, added: pd.DataFrame) -> pd.DataFrame:
-        is_side = added.columns.isin(side_columns.ALL)
-        _sides.get().append((self, added.loc[:, is_side]))
-        return added.loc[:, ~is_side]
+            return self._added(Table(X, self.spec_))
 
     def _new_base(self, task: Task, n_rows: int) -> Any:
-        if self.base is None:
-            counter = vectorizer_auto_ml_default()
-            if task.has_probe:
-                most = _NGRAMS_ON_MANY_ROWS if n_rows >= MANY_ROWS else counter.max_features
-                counter.max_features = min(most, _MOST_NGRAM_CELLS // n_rows)
-            return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | task.base_options)
         if not self.base:
-            return None
+            return default_generator(task, n_rows) if self.base is None else None
         base = unfitted_copy(self.base)
         for generator in outermost(base):
             generator.task = replace(task, is_nested=True)
@@ -208,6 +207,7 @@ class AppendingGenerator(Stamped, AbstractFeatureGenerator):
     def __getstate__(self) -> dict[str, Any]:
         """Once fitted, it is saved with a predictor, which must not carry a user's table."""
         state = super().__getstate__()
+        state.pop("_inbox", None)
         if self.is_fit():
             # deepcopy takes None from this memo in the place of each table.
             tables = {id(inner.prime_from): None for inner in nested(self.base, "base")}
@@ -267,29 +267,3 @@ def free_names(stem: str, count: int, taken: Iterable[str]) -> list[str]:
     """``stem_0``, ``stem_1``..., with more underscores if a user's column has such a name."""
     names = [f"{stem}_{number}" for number in range(count)]
     return names if set(taken).isdisjoint(names) else free_names(f"{stem}_", count, taken)
-
-
-def _hashable(frame: pd.DataFrame) -> pd.DataFrame:
-    """Lists and bytes become text: AutoGluon's own generators fail on them."""
-    frame = frame.copy(deep=False)
-    for name in frame.columns[frame.dtypes == "object"]:
-        column = frame[name]
-        if pd.api.types.infer_dtype(column) != "string":
-            boxed = np.array([isinstance(value, _CONTAINERS) for value in column], dtype=bool)
-            if boxed.any():
-                values = column.to_numpy(copy=True)
-                values[boxed] = column_texts(column[boxed], short=False)
-                frame[name] = values
-    return frame
-
-
-def _composed(frame: pd.DataFrame) -> pd.DataFrame:
-    """One spelling of each Unicode text, or AutoGluon would take "é" and "e\u0301" for two."""
-    frame = frame.copy(deep=False)
-    for name, column in frame.select_dtypes(["object", "string", "category"]).items():
-        texts = (value for value in column.unique() if isinstance(value, str))
-        spelt = {t: c for t in texts if (c := unicodedata.normalize("NFC", t)) != t}
-        if spelt:
-            dtype = "category" if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
-            frame[name] = column.astype(object).map(lambda v, s=spelt: s.get(v, v)).astype(dtype)
-    return frame

@@ -1,26 +1,32 @@
 """Cell embeddings as AutoGluon features."""
 
 import os
-from functools import partial
+from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
 from autogluon.features.generators import AbstractFeatureGenerator
 
-from autogluon_case.encoders.cells import cell_seconds
-from autogluon_case.encoders.plan import Stopwatch, TimeBudgetError, fetch, require_time
-from autogluon_case.engine.sentence_model import DEFAULT_SENTENCE_MODEL, SentenceModel
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.cells import CellEncoder, cell_hashes, cell_numbers
+from autogluon_case.encoders.run import Runtime
+from autogluon_case.engine import memory
+from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.estimators.cell_transformer import CellTransformer
-from autogluon_case.plugin import side_columns
+from autogluon_case.heads.base import TimeBudgetError
+from autogluon_case.heads.cell_inputs import HASHES, NUMBERS
+from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL
+from autogluon_case.planning.sources import fetch
 from autogluon_case.plugin.appending import AppendingGenerator, free_names, logger
-from autogluon_case.plugin.task import Report, Task
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.frames import sample_rows
-from autogluon_case.text.sentences import check_width
+from autogluon_case.plugin.task import Added, CellSettings, Report, Task
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.sentences import check_template, check_width
+from autogluon_case.table.spec import Table
 
 
+@stable_name
 class CellFeatureGenerator(AppendingGenerator):
-    """Appends PCA columns of each column's cell embeddings, and hands the CELL models raw text.
+    """Appends PCA columns of each column's cell embeddings, and embeds for the CELL models.
 
     Parameters
     ----------
@@ -46,52 +52,68 @@ class CellFeatureGenerator(AppendingGenerator):
         super().__init__(base, verbosity)
         self.params = CellTransformer(model, n_components=n_components, **params).get_params()
 
-    def _fit_columns(
-        self, X: pd.DataFrame, task: Task, taken: set[str], report: Report
-    ) -> pd.DataFrame:
-        rows = X if task.labels is None else X.iloc[: len(task.labels)]
-        profile = TableProfile(rows)
-        columns = profile.choose(self.params["columns"])
-        if self.params["columns"] == "all":
-            columns = [name for name in columns if profile[name].kind != "identifier"] or columns
+    def _fit_own(self, rows: Table, labels: Any, table: Table, task: Task, report: Report) -> Added:
+        params, spec = self.params, rows.spec
+        columns = spec.choose(params["columns"])
+        if isinstance(params["columns"], str) and params["columns"] == "all":
+            columns = [name for name in columns if spec[name].kind != "identifier"] or columns
         check_width(len(columns))
-        self.raw_columns_ = columns
+        self.raw_columns_, self.device_ = columns, task.device_for(params["device"])
+        self.encoders_: dict[str, CellEncoder] = {}
         self.transformer_: CellTransformer | None = None
-        if self.params["n_components"]:
+        own = CellSettings(params["model"], params["template"], params["prompt"])
+        wanted = [own] * (bool(params["n_components"]) or task.cell_settings is None)
+        self.own_block_ = own.block_name
+        for settings in {s.block_name: s for s in [*wanted, *(task.cell_settings or [])]}.values():
+            revision = params["revision"] if settings.encoder == own.encoder else None
             try:
-                self.transformer_ = self._fit_model(X[columns], rows, task, report)
+                encoder = self._encoder(settings, revision, table, task, report)
             except TimeBudgetError as error:
-                report.notes.append(f"Cell embedding columns are skipped: {error}.")
+                report.notes.append(f"Cell embeddings are skipped: {error}.")
                 logger.warning(f"To keep the limits, {report.notes[-1].lower()}")
             else:
-                count = len(self.transformer_.get_feature_names_out())
-                self.cell_columns_ = free_names("cell", count, taken)
-        return self._columns(X)
+                self.encoders_[settings.block_name] = encoder
+        if params["n_components"] and self.own_block_ in self.encoders_:
+            runtime = {"device": self.device_, "verbose": self._runtime().verbose}
+            self.transformer_ = CellTransformer(**params | runtime | {"columns": columns})
+            self.transformer_.fit_table(rows, self.encoders_[self.own_block_])
+            count = len(self.transformer_.get_feature_names_out())
+            self.cell_columns_ = free_names("cell", count, task.taken)
+        return self._added(table)
 
-    def _fit_model(
-        self, X: pd.DataFrame, rows: pd.DataFrame, task: Task, report: Report
-    ) -> CellTransformer:
-        transformer = CellTransformer(**self.params | {"columns": self.raw_columns_})
-        transformer.verbose = transformer.verbose and self._shows_progress
-        transformer.device = task.device_for(transformer.device)
-        source = fetch(transformer.model, transformer.revision, task.limits)
-        model = SentenceModel.at(source, transformer.prompt)
-        seconds = partial(
-            cell_seconds, model=model, template=transformer.template, device=transformer.device
-        )
-        require_time(lambda timer: seconds(X, timer=timer), task.limits.deadline, "embedding them")
+    def _encoder(
+        self, settings: CellSettings, revision: str | None, table: Table, task: Task, report: Report
+    ) -> CellEncoder:
+        check_template(settings.template)
+        model = SentenceBackend.at(fetch(settings.encoder, revision, task.budget), settings.prompt)
+        encoder, runtime = CellEncoder(model, settings.template, self.raw_columns_), self._runtime()
+        earlier = list(self.encoders_.values())
+
+        def seconds(timer: Any) -> float:
+            return sum(each.seconds(table, runtime, timer) for each in [*earlier, encoder])
+
+        if not runtime.ray_workers:
+            task.budget.require(seconds, "embedding them")
         if task.wants_row_seconds:
-            batch = sample_rows(X, task.limits.batch_rows)
-            report.row_seconds = task.limits.allow_row(
-                seconds(batch, timer=Stopwatch(), as_new=True) / len(batch)
-            )
-        report.readers[source.name] = self.raw_columns_
-        return transformer.fit(rows)
+            batch, afresh = table.sample(task.budget.batch_rows), replace(runtime, cache_dir=None)
+            each_row = encoder.seconds(batch, afresh, task.budget.stopwatch()) / len(batch)
+            report.row_seconds = task.budget.allow_row(report.row_seconds + each_row)
+        report.readers[model.source.name] = self.raw_columns_
+        return encoder
 
-    def _columns(self, X: pd.DataFrame) -> pd.DataFrame:
-        out = X[[]].copy()
+    def _added(self, table: Table) -> Added:
+        memory.models.make_room(len(self.encoders_))
+        runtime, columns = self._runtime(), table.frame[[]]
+        blocks = Blocks({name: e.encode(table, runtime) for name, e in self.encoders_.items()})
         if self.transformer_ is not None:
-            self.transformer_.verbose = self.params["verbose"] and self._shows_progress
-            out = self.transformer_.transform(X).set_axis(self.cell_columns_, axis=1)
-        texts = side_columns.pack_texts(X, self.raw_columns_, short=True)
-        return out.assign(**{side_columns.CELLS: pd.Series(texts, dtype=object)})
+            values = self.transformer_.project(blocks[self.own_block_])
+            columns = pd.DataFrame(values, columns.index, self.cell_columns_)
+        blocks[HASHES] = cell_hashes(table, self.raw_columns_)
+        blocks[NUMBERS] = cell_numbers(table, self.raw_columns_)
+        return Added(columns, self.carrier_.pack(table, blocks))
+
+    def _runtime(self) -> Runtime:
+        verbose = self.params["verbose"] and self._shows_progress
+        return replace(
+            CellTransformer(**self.params).runtime(), device=self.device_, verbose=verbose
+        )

@@ -1,23 +1,25 @@
 """The AutoGluon feature generator."""
 
-import os
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from autogluon.features.generators import AbstractFeatureGenerator
 
+from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.embedding import Embedded
-from autogluon_case.encoders.ngrams import ReducedTfidf, ngram_columns
-from autogluon_case.encoders.plan import Plan, TimeBudgetError
+from autogluon_case.encoders.ngrams import NgramEncoder, ReducedTfidf, ngram_columns
 from autogluon_case.estimators.transformer import CASETransformer
-from autogluon_case.plugin import side_columns
+from autogluon_case.heads.base import TimeBudgetError
+from autogluon_case.planning.plan import Plan
+from autogluon_case.planning.sizing import size_ngrams
+from autogluon_case.planning.sources import Model
 from autogluon_case.plugin.appending import AppendingGenerator, free_names, logger
-from autogluon_case.plugin.priming import priming_rows
-from autogluon_case.plugin.task import Report, Task
-from autogluon_case.text.cells import LONG_CELL_CHARS, column_texts
-from autogluon_case.text.columns import MAX_AUTO_COLUMNS, TableProfile
-from autogluon_case.text.quantities import Quantity
+from autogluon_case.plugin.task import Added, Report, Task
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.cells import LONG_CELL_CHARS
+from autogluon_case.table.spec import MAX_AUTO_COLUMNS, Table
 
 _TFIDF_COMPONENTS = 20
 _TARGET_TYPES = {
@@ -28,6 +30,7 @@ _TARGET_TYPES = {
 }
 
 
+@stable_name
 class CASEFeatureGenerator(AppendingGenerator):
     """AutoGluon's own features, plus ``case_0``, ``case_1``... from a ``CASETransformer``.
 
@@ -36,7 +39,7 @@ class CASEFeatureGenerator(AppendingGenerator):
 
     Parameters
     ----------
-    model : str or path
+    model : str, path, or a list of those
         As for ``CASETransformer``.
     base : feature generator, None or False
         Makes the other features. None is AutoGluon's default, and False leaves them out.
@@ -48,7 +51,7 @@ class CASEFeatureGenerator(AppendingGenerator):
     force : bool
         Runs the language model even on a table without words.
     larger_model : str or path
-        Used in place of ``model`` when a time limit is known and leaves ample room.
+        Used in place of the first model when a time limit is known and leaves ample room.
     tfidf_components : int or None
         Also appends this many TF-IDF columns for each varied text column, for the trees. None is
         20, or 0 beside ``CASE-PROBE``, which has n-grams of its own.
@@ -66,13 +69,13 @@ class CASEFeatureGenerator(AppendingGenerator):
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "auto",
+        model: Model | Sequence[Model] = "auto",
         *,
         base: AbstractFeatureGenerator | Literal[False] | None = None,
         prime_from: pd.DataFrame | None = None,
         label: str | None = None,
         force: bool = False,
-        larger_model: str | os.PathLike[str] | None = None,
+        larger_model: Model | None = None,
         tfidf_components: int | None = None,
         verbosity: int = 2,
         **params: Any,
@@ -89,43 +92,45 @@ class CASEFeatureGenerator(AppendingGenerator):
     def depth_(self) -> int | None:
         return None if self.transformer_ is None else self.transformer_.depth_
 
-    def _fit_columns(
-        self, X: pd.DataFrame, task: Task, taken: set[str], report: Report
-    ) -> pd.DataFrame:
+    def _fit_own(self, rows: Table, labels: Any, table: Table, task: Task, report: Report) -> Added:
         self.transformer_: CASETransformer | None = None
         self.tfidf_: ReducedTfidf | None = None
-        self.text_columns_: list[str] = []
-        self.quantities_: dict[str, Quantity] = {}
-        self.text_chars_ = LONG_CELL_CHARS
-        self.word_columns_: list[str] = []
-        self.taken_ = sorted(n for n in taken if n.startswith(("case_", "tfidf_", "number_")))
-        rows, labels = priming_rows(X, task.labels, self.prime_from, self.label)
-        profile, columns = TableProfile(rows), self.params["columns"]
-        named = None if isinstance(columns, str | None) else profile.choose(columns)
-        alone = self.base is False and not task.is_nested
-        embeds = bool(self.force or named or alone or profile.of_kinds("words"))
-        self.word_columns_ = profile.of_kinds("words", "code", among=named)
-        quantities = profile.quantities(named)
-        odd_numbers = not all(quantity.is_plain for quantity in quantities.values())
-        if not (embeds or odd_numbers or profile.of_kinds("code")):
+        self.ngrams_, self.feeds_probe_ = NgramEncoder([]), False
+        self.amounts_: list[str] = []
+        self.taken_ = sorted(n for n in task.taken if n.startswith(("case_", "tfidf_", "number_")))
+        spec, alone = rows.spec, self.base is False and not task.is_nested
+        named = spec.named(self.params["columns"])
+        embeds = bool(self.force or named or alone or spec.of_kinds("words"))
+        self.word_columns_, amounts = (
+            spec.of_kinds("words", "code", among=named),
+            spec.amounts(named),
+        )
+        odd_numbers = any(q and not q.is_plain for q in (spec[name].quantity for name in amounts))
+        if not (embeds or odd_numbers or spec.of_kinds("code")):
             report.notes.append("No column holds words, so nothing is added.")
             logger.info("CASE is skipped: no column holds words (force=True runs it).")
-            return self._assemble(X, None)
-        self.text_columns_, self.quantities_ = ngram_columns(profile, named), quantities
-        embedded = self._fit_model(X, profile, labels, task, report) if embeds else None
-        self.carries_vectors_ = embedded is not None
+            return self._added(table)
+        texts = ngram_columns(rows, named)
+        self.ngrams_, self.amounts_ = size_ngrams(table, texts, task.budget), amounts
+        if texts and self.ngrams_ != NgramEncoder(texts, LONG_CELL_CHARS):
+            chars = self.ngrams_.cell_chars if self.ngrams_.columns else 0
+            report.notes.append(f"To keep the limits, n-grams read {chars:,} characters of a cell.")
+        counts = self.ngrams_.encode(table)
+        embedded = self._fit_model(rows, labels, table, task, report) if embeds else None
         if (components := self.tfidf_components) is None:
             # Without a column of its own, a nested generator would not be called again.
             components = 0 if task.has_probe and embedded else _TFIDF_COMPONENTS
         if components:
-            self.tfidf_ = ReducedTfidf(rows[self.text_columns_], components, self.text_chars_)
-        report.readers |= {"n-grams": self.text_columns_, "as numbers": list(quantities)}
-        report.feeds_probe = bool(embedded or self.text_columns_ or quantities)
+            is_primed = self.prime_from is not None
+            own = self.ngrams_.encode(rows) if is_primed else counts.take(slice(len(rows)))
+            self.tfidf_ = ReducedTfidf.fit(own, components)
+        report.readers |= {"n-grams": self.ngrams_.columns, "as numbers": amounts}
+        report.feeds_probe = self.feeds_probe_ = bool(embedded or counts or amounts)
         self.raw_columns_ = list(dict.fromkeys(c for read in report.readers.values() for c in read))
-        return self._assemble(X, embedded)
+        return self._assemble(table, embedded, counts)
 
     def _fit_model(
-        self, X: pd.DataFrame, profile: TableProfile, labels: Any, task: Task, report: Report
+        self, rows: Table, labels: Any, table: Table, task: Task, report: Report
     ) -> Embedded | None:
         transformer = CASETransformer(**self.params)
         transformer.verbose = transformer.verbose and self._shows_progress
@@ -134,7 +139,12 @@ class CASEFeatureGenerator(AppendingGenerator):
             transformer.target_type = _TARGET_TYPES.get(task.problem_type or "", "auto")
         try:
             embedded, plan = transformer.fit_table(
-                profile, labels, X, pack=True, limits=task.limits, larger_model=self.larger_model
+                rows,
+                labels,
+                table,
+                for_heads=True,
+                budget=task.budget,
+                larger_model=self.larger_model,
             )
         except TimeBudgetError as error:
             report.notes.append(f"The language model is skipped: {error}.")
@@ -143,48 +153,45 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.transformer_ = transformer
         for part in transformer.encoder_.parts:
             report.readers[f"{part.source.name} (depth {part.depth})"] = part.columns
-        report.notes += plan.notes + _what_is_cut(transformer, plan, profile)
+        report.notes += plan.notes + _what_is_cut(transformer, plan)
         if task.wants_row_seconds:
             report.row_seconds = plan.row_seconds(transformer.encoder_)
         return embedded
 
-    def _columns(self, X: pd.DataFrame) -> pd.DataFrame:
-        if self.transformer_ is None:
-            return self._assemble(X, None)
-        self.transformer_.verbose = self.params["verbose"] and self._shows_progress
-        return self._assemble(X, self.transformer_.apply(X, self.carries_vectors_))
+    def _added(self, table: Table) -> Added:
+        embedded = None
+        if self.transformer_ is not None:
+            self.transformer_.verbose = self.params["verbose"] and self._shows_progress
+            embedded = self.transformer_.apply(table, for_heads=True)
+        return self._assemble(table, embedded, self.ngrams_.encode(table))
 
-    def _assemble(self, X: pd.DataFrame, embedded: Embedded | None) -> pd.DataFrame:
-        numbers = [q.parse(column_texts(X[n], short=False)) for n, q in self.quantities_.items()]
+    def _assemble(self, table: Table, embedded: Embedded | None, counts: Blocks) -> Added:
+        numbers, empty = [table.numbers(name) for name in self.amounts_], table.frame[[]]
         parts = {
             "case": embedded.columns if embedded else None,
-            "tfidf": self.tfidf_.transform(X) if self.tfidf_ else None,
+            "tfidf": self.tfidf_(counts) if self.tfidf_ else None,
             "number": np.column_stack(numbers) if numbers else None,
         }
         frames = [
-            pd.DataFrame(values, X.index, free_names(stem, values.shape[1], self.taken_))
+            pd.DataFrame(values, empty.index, free_names(stem, values.shape[1], self.taken_))
             for stem, values in parts.items()
             if values is not None
         ]
-        out = pd.concat([X[[]], *frames], axis=1, copy=False)
-        if embedded and self.carries_vectors_:
-            out[side_columns.VECTORS] = pd.Series(embedded.packed, X.index, dtype=object)
-        if self.text_columns_ or self.quantities_:  # The probe runs where it finds this column.
-            texts = side_columns.pack_texts(
-                X, self.text_columns_, short=False, limit=self.text_chars_
-            )
-            out[side_columns.TEXTS] = pd.Series(texts, X.index, dtype=object)
-        return out
+        blocks = embedded.blocks | counts if embedded else counts
+        packed = self.carrier_.pack(table, blocks) if self.feeds_probe_ else {}
+        return Added(pd.concat([empty, *frames], axis=1, copy=False), packed)
 
     def _is_embedding(self, name: str) -> bool:
         return not name.startswith("number_")
 
 
-def _what_is_cut(transformer: CASETransformer, plan: Plan, profile: TableProfile) -> list[str]:
+def _what_is_cut(transformer: CASETransformer, plan: Plan) -> list[str]:
     notes = []
     if share := transformer.encoder_.cut_share(plan.rows.sample):
         notes.append(f"The model reads only the start of about {max(share, 0.01):.0%} of the rows.")
-    unread = [name for name in profile.of_kinds("words") if name not in transformer.columns_]
+    unread = [
+        name for name in transformer.spec_.of_kinds("words") if name not in transformer.columns_
+    ]
     if unread and transformer.columns in (None, "auto"):
         notes.append(f"The model reads {MAX_AUTO_COLUMNS} columns at most, and not {unread}.")
     if narrowing := transformer.embedding_.narrowing:

@@ -3,22 +3,26 @@
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from autogluon.common.features.types import S_TEXT_NGRAM
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case.engine.loading import load_tokenizer
-from autogluon_case.estimators.explanation import Explanation, explain_rows
-from autogluon_case.estimators.probe import CASEProbeClassifier, CASEProbeRegressor
+from autogluon_case.estimators.probe import ProbeEstimator
 from autogluon_case.estimators.transformer import CASETransformer
-from autogluon_case.plugin import side_columns
+from autogluon_case.inspection.explanation import Explanation, explain_rows
+from autogluon_case.inspection.probes import GROUPS, OTHERS, explain_probe, probe_importance
 from autogluon_case.plugin.appending import AppendingGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.seam import generator_of, with_generator
 from autogluon_case.plugin.serving import fitted_generators
-from autogluon_case.text.cells import cell_text
-from autogluon_case.text.frames import as_frame, sample_rows, select
+from autogluon_case.table.cells import cell_text
+from autogluon_case.table.frames import as_frame, sample_rows, select
 
+# By a block's role, or the stem of a column's name.
+_GROUPS = GROUPS | {"case": "CASE", "tfidf": "n-grams"}
+_GROUPS |= dict.fromkeys(("cell", "cells"), "cell embeddings")
 _MOST_CLASSES_IN_LEGEND = 20
 _MOST_ROWS_SHUFFLED = 5000  # As in AutoGluon.
 
@@ -38,10 +42,8 @@ def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
     ``predictor`` is a ``TabularPredictor``, whose best model is explained, or a
     ``CASEProbeClassifier`` or ``CASEProbeRegressor``.
     """
-    if isinstance(predictor, CASEProbeClassifier | CASEProbeRegressor):
-        return predictor.explain(rows, verbose)
-    if not isinstance(predictor, TabularPredictor):
-        raise TypeError(f"Expected a TabularPredictor or a CASE probe, got {type(predictor)}.")
+    if isinstance(predictor, ProbeEstimator):
+        return explain_probe(predictor, rows, verbose)
     generators = _generators(predictor)
     names = [str(name) for name in predictor.features()]
     words = {name for each in generators for name in getattr(each, "word_columns_", [])}
@@ -55,36 +57,35 @@ def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
         return predictor.predict_proba(frame)[predictor.class_labels]
 
     frame = select(as_frame(rows, only=names), names)
-    return explain_rows(predict, frame, words, generators[0].typical_, verbose)
+    return explain_rows(predict, frame, words, generators[0].spec_.typical(), verbose)
 
 
-def grouped_importance(
-    predictor: TabularPredictor, data: pd.DataFrame, **options: Any
-) -> pd.DataFrame:
+def grouped_importance(predictor: Any, data: Any, y: Any = None, **options: Any) -> pd.DataFrame:
     """The fall in score when all CASE columns are shuffled together, beside the other groups'.
 
-    ``data`` is embedded once. ``options`` go to ``predictor.feature_importance``.
+    ``data`` is embedded once. ``options`` go to ``predictor.feature_importance``. A probe estimator
+    takes the labels as ``y``, and only the option ``num_shuffle_sets``.
     """
+    if isinstance(predictor, ProbeEstimator):
+        if y is None:
+            raise TypeError("A probe estimator needs the labels: grouped_importance(probe, X, y).")
+        return probe_importance(predictor, data, y, **options)
     generators = _generators(predictor)
     data = sample_rows(data, options.get("subsample_size", _MOST_ROWS_SHUFFLED) or len(data))
-    features = predictor.transform_features(data)
-    present = features.columns
+    carrier, transformed = generators[0].carrier_, predictor.transform_features(data)
+    features = carrier.spread(transformed)
     ngrams = predictor.feature_metadata.get_features(required_special_types=[S_TEXT_NGRAM])
-    groups = {"CASE": [side_columns.VECTORS], "cell embeddings": [side_columns.CELLS]}
-    groups["n-grams"] = [side_columns.TEXTS, *ngrams]
-    stems = {"case": "CASE", "tfidf": "n-grams", "cell": "cell embeddings"}
-    for name in (name for generator in generators for name in generator.added_columns_):
-        groups[stems[name.partition("_")[0]]].append(name)
-    grouped = {name for names in groups.values() for name in names}
-    groups["other features"] = [name for name in present if name not in grouped]
-    parts = {group: features[present.intersection(names)] for group, names in groups.items()}
-    parts = {group: part for group, part in parts.items() if part.shape[1]}
+    kinds = dict.fromkeys(ngrams, "words")
+    kinds |= {name: name.partition("_")[0] for each in generators for name in each.added_columns_}
+    kinds |= {name: name[0] for name in features if isinstance(name, tuple)}
+    groups = [_GROUPS.get(kinds.get(name, ""), OTHERS) for name in features]
+    parts = {group: features.loc[:, np.equal(groups, group)] for group in dict.fromkeys(groups)}
 
     # AutoGluon shuffles a group of columns through one array, which spoils categories. So it is
     # given one column of row numbers for each group.
     def look_up(numbers: pd.DataFrame) -> pd.DataFrame:
         shuffled = (part.iloc[numbers[g]].set_axis(numbers.index) for g, part in parts.items())
-        return pd.concat(shuffled, axis=1)[present]
+        return carrier.gather(pd.concat(shuffled, axis=1))[transformed.columns]
 
     numbers = pd.DataFrame(dict.fromkeys(parts, range(len(data))))
     numbers[predictor.label] = data[predictor.label].to_numpy()
@@ -125,6 +126,8 @@ def plot_rows(predictor: TabularPredictor, data: pd.DataFrame, ax: Any = None) -
 
 
 def _generators(predictor: TabularPredictor) -> list[AppendingGenerator]:
+    if not isinstance(predictor, TabularPredictor):
+        raise TypeError(f"Expected a TabularPredictor, got {type(predictor).__name__}.")
     if not predictor.is_fit:
         raise ValueError("The predictor is not fitted.")
     if generators := fitted_generators(generator_of(predictor)):

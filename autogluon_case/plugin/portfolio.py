@@ -1,20 +1,24 @@
 """What a fit with our generator trains, and how it validates, where the user has not said."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import pandas as pd
 from autogluon.core.callbacks import EarlyStoppingCountCallback
 
-from autogluon_case.encoders.plan import can_afford_bagging
+from autogluon_case.planning.budget import MOST_ROWS_BAGGED, can_afford_bagging
 from autogluon_case.plugin.appending import logger
-from autogluon_case.plugin.models.forests import TIMED
+from autogluon_case.plugin.models.cells import CellModel
+from autogluon_case.plugin.models.stand_ins import FINE_TUNED, STAND_INS
 from autogluon_case.plugin.presets import MODELS
+from autogluon_case.plugin.task import CellSettings
+from autogluon_case.storage.state import stable_name
 
 PROBE = "CASE-PROBE"
 BAG_FOLDS = 5
-# Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
-_MOST_ROWS_BAGGED = 2500
+_EXTRAS = {"CAT": "catboost", "XGB": "xgboost", "FASTAI": "fastai"}  # Of autogluon.tabular.
 _VALIDATION_OPTIONS = (
     "tuning_data",
     "holdout_frac",
@@ -44,14 +48,50 @@ def add_probe(hyperparameters: dict[Any, Any]) -> None:
     _first_level(hyperparameters).setdefault(PROBE, [{}])
 
 
-def time_forests(hyperparameters: dict[Any, Any]) -> None:
-    """The forests keep their keys, by which AutoGluon orders and filters models."""
+def use_stand_ins(hyperparameters: dict[Any, Any], is_timed: bool) -> None:
+    """They keep the stock keys, by which AutoGluon orders and filters models."""
+    kinds = STAND_INS if is_timed else FINE_TUNED
     for models in _levels(hyperparameters).values():
-        for key in TIMED.keys() & models.keys():
+        for key in kinds.keys() & models.keys():
             models[key] = [
-                config | {"ag_args": {"model_type": TIMED[key], **(config.get("ag_args") or {})}}
-                for config in (models[key] if isinstance(models[key], list) else [models[key]])
+                config | {"ag_args": {"model_type": kinds[key], **(config.get("ag_args") or {})}}
+                for config in _as_list(models[key])
             ]
+
+
+def drop_uninstalled(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> None:
+    """From a stock portfolio, where each would else fail with a warning."""
+    levels, named = _levels(hyperparameters).values(), options.get("included_model_types") or []
+    lacking = [key for key, extra in _EXTRAS.items() if key not in named and not find_spec(extra)]
+    dropped = {key for key in lacking for models in levels if models.pop(key, None) is not None}
+    if extras := ",".join(sorted(_EXTRAS[key] for key in dropped if is_allowed(key, options))):
+        logger.info(f"For more stock models: pip install 'autogluon.tabular[{extras}]'")
+
+
+def fine_tunes(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> bool:
+    return any(
+        key in _first_level(hyperparameters) and is_allowed(key, options) for key in FINE_TUNED
+    )
+
+
+def cell_settings(
+    hyperparameters: dict[Any, Any], options: Mapping[str, Any]
+) -> list[CellSettings] | None:
+    """What the CELL models need embedded. Every choice of a search space counts."""
+    kinds = [m for m in MODELS if issubclass(m, CellModel) and is_allowed(m.ag_key, options)]
+    configs = [
+        config
+        for models in _levels(hyperparameters).values()
+        for key in (*kinds, *(kind.ag_key for kind in kinds))
+        for config in _as_list(models.get(key, []))
+    ]
+    spaces = ([getattr(v, "data", [v]) for v in CellSettings.of(config)] for config in configs)
+    found = [CellSettings(*values) for space in spaces for values in product(*space)]
+    return [settings for settings in found if settings.encoder is not None] if found else None
+
+
+def _as_list(configs: Any) -> list[dict[str, Any]]:
+    return configs if isinstance(configs, list) else [configs]
 
 
 def is_allowed(key: str, options: Mapping[str, Any]) -> bool:
@@ -61,7 +101,7 @@ def is_allowed(key: str, options: Mapping[str, Any]) -> bool:
     return key not in (options.get("excluded_model_types") or [])
 
 
-def our_models(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> list[str]:
+def our_keys(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> list[str]:
     """The keys of those of our models that the fit is to train."""
     asked = _first_level(hyperparameters)
     keys = (model.ag_key for model in MODELS if model.ag_key in asked or model in asked)
@@ -79,7 +119,7 @@ def leaves_validation_open(given: Mapping[str, Any], options: Mapping[str, Any])
 
 
 def suits_bagging(y: pd.Series, problem_type: str) -> bool:
-    if not 4 * BAG_FOLDS <= len(y) <= _MOST_ROWS_BAGGED:
+    if not 4 * BAG_FOLDS <= len(y) <= MOST_ROWS_BAGGED:
         return False
     # Each fold must learn from every class, and a binary one must be scored on both.
     fewest = {"binary": BAG_FOLDS, "multiclass": 2}.get(problem_type, 0)
@@ -105,11 +145,12 @@ def weigh_by_log_loss(aux_kwargs: dict[str, Any], problem_type: str) -> None:
 def uncounted(callback: Any) -> Any:
     """A preset that stops after so many models means so many of its own."""
     if isinstance(callback, list | tuple) and callback[0] == "EarlyStoppingCountCallback":
-        return _StockCount(**callback[1])
+        return StockCount(**callback[1])
     return callback
 
 
-class _StockCount(EarlyStoppingCountCallback):
+@stable_name
+class StockCount(EarlyStoppingCountCallback):
     def before_model_fit(self, trainer: Any, model: Any, **kwargs: Any) -> tuple[bool, bool]:
         self._is_ours = is_ours(type(getattr(model, "model_base", None) or model))
         if self._is_ours:

@@ -5,8 +5,10 @@ from typing import Any
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case.plugin.generator import CASEFeatureGenerator
+from autogluon_case.storage.state import stable_name
 
 
+@stable_name
 class CASEPredictor(TabularPredictor):
     """A ``TabularPredictor`` whose features come from ``CASEFeatureGenerator`` by default.
 

@@ -7,13 +7,13 @@ from autogluon.tabular.configs.presets_configs import tabular_presets_dict
 from autogluon.tabular.registry import ag_model_registry
 
 from autogluon_case.encoders.recipes import PAPER_MODEL
+from autogluon_case.planning.catalogue import LARGER_MODEL
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.models.cells import CellFTModel, CellMLPModel, CellResNetModel
 from autogluon_case.plugin.models.foundation import CASETabICLModel, CASETabPFNModel
 from autogluon_case.plugin.models.probe import CASEProbeModel
 
-LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M"
 MODELS = (
     CASEProbeModel,
     CASETabICLModel,

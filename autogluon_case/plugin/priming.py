@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autogluon_case.text.frames import as_frame, row_hashes, select
+from autogluon_case.table.frames import as_frame, row_hashes, select
 
 
 class Splits:
@@ -18,7 +18,7 @@ class Splits:
         self.n_held_out = 0
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._structure, name)
+        return getattr(vars(self).get("_structure"), name)  # A copy asks before it has one.
 
     def holdout_split_indices(self, *args: Any, **kwargs: Any) -> Any:
         split = self._structure.holdout_split_indices(*args, **kwargs)

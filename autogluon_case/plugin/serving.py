@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from autogluon.tabular import TabularPredictor
 
+from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine.bundle import write_bundle
 from autogluon_case.engine.source import BUNDLES, ModelSource
-from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.plugin.appending import AppendingGenerator, nested
+from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 
 _TIED_TO_A_MACHINE = {"cache_dir": None, "ray_workers": None}
 
@@ -22,7 +23,7 @@ def fitted_generators(generator: Any) -> list[AppendingGenerator]:
 
 
 def sources_of(generator: Any) -> list[ModelSource]:
-    return [model.source for model in _models(generator)]
+    return [encoder.source for encoder in _encoders(generator)]
 
 
 def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> None:
@@ -38,8 +39,9 @@ def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> N
 
 def pack(folder: Path, generator: Any, models: list[Any]) -> None:
     """Puts the weights in ``folder``, and cuts the generator's and the models' ties."""
-    needs = [(model.source, getattr(model, "layers_loaded", None)) for model in _models(generator)]
-    needs += [(source, None) for model in models for source in model.prepare_to_deploy()]
+    backends = [encoder.backend(Runtime()) for encoder in _encoders(generator)]
+    backends += [backend for model in models for backend in model.prepare_to_deploy()]
+    needs = [(backend.source, backend.layers_loaded) for backend in backends]
     for source in {source for source, _ in needs}:
         counts = [layers for other, layers in needs if other == source]
         most = None if None in counts else max(filter(None, counts))
@@ -57,17 +59,25 @@ def pack(folder: Path, generator: Any, models: list[Any]) -> None:
 
 def _untie(settings: dict[str, Any]) -> None:
     settings |= {name: value for name, value in _TIED_TO_A_MACHINE.items() if name in settings}
-    for name in ("model", "larger_model"):
-        if settings.get(name) and Path(settings[name]).is_absolute():
-            settings[name] = Path(settings[name]).name
+    for name in {"model", "larger_model"} & settings.keys():
+        settings[name] = _without_folder(settings[name])
 
 
-def _models(generator: Any) -> list[Any]:
-    found: list[Any] = []
-    for transformer in _transformers(generator):
-        is_case = isinstance(transformer, CASETransformer)
-        found += transformer.encoder_.parts if is_case else [transformer.sentence_model_]
-    return found
+def _without_folder(model: Any) -> Any:
+    if isinstance(model, list | tuple):
+        return [_without_folder(each) for each in model]
+    return Path(model).name if model and Path(model).is_absolute() else model
+
+
+def _encoders(generator: Any) -> list[Any]:
+    encoders: list[Any] = []
+    for each in fitted_generators(generator):
+        if isinstance(each, CellFeatureGenerator):
+            encoders += each.encoders_.values()
+            encoders += [each.transformer_.encoder_] if each.transformer_ else []
+        elif transformer := getattr(each, "transformer_", None):
+            encoders += transformer.encoder_.parts
+    return encoders
 
 
 def _transformers(generator: Any) -> list[Any]:

@@ -1,11 +1,11 @@
 """The few lines that end a fit."""
 
-import time
 from typing import NamedTuple
 
 import pandas as pd
 from autogluon.tabular import TabularPredictor
 
+from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.appending import logger
 from autogluon_case.plugin.task import Report
 
@@ -39,11 +39,11 @@ def log_summary(
         rate = 1 / _row_seconds(predictor, rows, reports)
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         lines.append(f"Prediction on new rows, embedding included: about {shown} rows/s")
-    if any(score.uses_ours for score in scores):
+    if ours := [score for score in scores if score.uses_ours]:
         others = [score for score in scores if not score.uses_ours]
         without = f", {_best(others)} without" if others else "; no other was trained"
         metric = predictor.eval_metric.name
-        lines.append(f"Best validation {metric}: {_best(scores)} with our models{without}")
+        lines.append(f"Best validation {metric}: {_best(ours)} with our models{without}")
     lines += [note for report in reports for note in report.notes] + notes
     logger.info("\n\t".join(["CASE summary:", *lines]))
 
@@ -57,9 +57,8 @@ def _can_predict(predictor: TabularPredictor) -> bool:
 def _row_seconds(predictor: TabularPredictor, rows: pd.DataFrame, reports: list[Report]) -> float:
     """The rows' vectors are in memory, so the model's own time is added."""
     predictor.transform_features(rows)
-    start = time.monotonic()
-    predictor.predict(rows)
-    return (time.monotonic() - start) / len(rows) + sum(report.row_seconds for report in reports)
+    seconds = Budget().stopwatch().once(lambda: predictor.predict(rows))
+    return seconds / len(rows) + sum(report.row_seconds for report in reports)
 
 
 def _best(scores: list[Score]) -> str:

@@ -1,12 +1,41 @@
 """What a predictor's fit tells our generators, and what they tell it."""
 
+import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from autogluon_case.encoders.plan import Limits
+from autogluon_case.planning.budget import Budget
+from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL
+from autogluon_case.plugin.side_column import Columns
+from autogluon_case.table.sentences import DEFAULT_TEMPLATE
+
+
+class CellSettings(NamedTuple):
+    """The hyperparameters of a CELL model that decide its vectors."""
+
+    encoder: str | os.PathLike[str] = DEFAULT_SENTENCE_MODEL
+    template: str = DEFAULT_TEMPLATE
+    prompt: str | None = None
+
+    @classmethod
+    def of(cls, params: dict[str, Any]) -> "CellSettings":
+        return cls(**{name: params[name] for name in cls._fields if name in params})
+
+    @property
+    def block_name(self) -> str:
+        settings = repr((os.fspath(self.encoder), self.template, self.prompt))
+        return f"cells of {hashlib.sha256(settings.encode()).hexdigest()[:12]}"
+
+
+class Added(NamedTuple):
+    """What a generator adds to some rows: features, and what it packed for our models."""
+
+    columns: pd.DataFrame
+    packed: Columns
 
 
 @dataclass
@@ -22,32 +51,35 @@ class Report:
 
 @dataclass(frozen=True)
 class Result:
-    """One generator's fit: its state, and the columns that it added to the rows so hashed."""
+    """One generator's fit: its state and, if asked for, what it added to the rows so hashed."""
 
     report: Report
     state: dict[str, Any]
-    hashes: pd.Index | None
-    added: pd.DataFrame | None
+    hashes: pd.Index | None = None
+    added: Added | None = None
 
 
 @dataclass(frozen=True)
 class Task:
     """``labels`` covers the training rows, which come first. A held-out row's label is missing.
 
-    Each generator appends to ``results``. With ``earlier``, it takes its state from there in place
-    of fitting, as in a trial fit on some of the same rows.
+    Each generator appends to ``results``, and adds its columns' names to ``taken``. With
+    ``earlier``, it takes its state from there in place of fitting, as in a trial fit on some of
+    the same rows.
     """
 
     labels: pd.Series | None
     problem_type: str | None = None
-    limits: Limits = Limits()
+    budget: Budget = field(default_factory=Budget)
     num_cpus: int | None = None
     device: str | None = None
     base_options: dict[str, Any] = field(default_factory=dict)
     has_probe: bool = False
+    cell_settings: list[CellSettings] | None = None  # None without any CELL model.
     wants_row_seconds: bool = False
     is_nested: bool = False
     keeps_rows: bool = False
+    taken: set[str] = field(default_factory=set)
     results: list[Result] = field(default_factory=list)
     earlier: Iterator[Result] | None = None
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from autogluon_case.text.frames import as_frame
+from autogluon_case.table.frames import as_frame
 
 MAX_ROWS_READ = 20_000
 _SUFFIXES = (".parquet", ".csv")
@@ -19,7 +19,7 @@ Tables: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFram
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TrainingTable:
     name: str
     content: Path | pd.DataFrame
 
@@ -28,12 +28,14 @@ class Table:
         return as_frame(frame.iloc[rng.choice(len(frame), min(n_rows, len(frame)), replace=False)])
 
 
-def list_tables(tables: Tables) -> list[Table]:
+def list_tables(tables: Tables) -> list[TrainingTable]:
     if isinstance(tables, str | os.PathLike):
         folder = Path(tables).expanduser()
         paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
         found = [
-            Table(path.relative_to(folder).as_posix(), path) for path in paths if path.is_file()
+            TrainingTable(path.relative_to(folder).as_posix(), path)
+            for path in paths
+            if path.is_file()
         ]
         if not found:
             raise ValueError(f"{folder} is not a folder with Parquet or CSV files.")
@@ -41,10 +43,10 @@ def list_tables(tables: Tables) -> list[Table]:
     frames = [tables] if isinstance(tables, pd.DataFrame) else list(tables)
     if not frames or not all(isinstance(frame, pd.DataFrame) for frame in frames):
         raise TypeError("tables must be a folder, or one or more DataFrames.")
-    return [Table(f"tables[{number}]", frame) for number, frame in enumerate(frames)]
+    return [TrainingTable(f"tables[{number}]", frame) for number, frame in enumerate(frames)]
 
 
-def fingerprint(tables: list[Table]) -> str:
+def fingerprint(tables: list[TrainingTable]) -> str:
     """Enough to tell that a resumed run was given other tables."""
     digest = hashlib.sha256()
     for table in tables:

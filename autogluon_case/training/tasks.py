@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from torch.utils.data import Dataset
 
-from autogluon_case.encoders.reader import Reader
+from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.recipes import Recipe
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.text.columns import TableProfile
-from autogluon_case.text.targets import Target
-from autogluon_case.training.corpus import Table
+from autogluon_case.table.spec import Table, TableSpec
+from autogluon_case.table.targets import Target
+from autogluon_case.training.corpus import TrainingTable
 
 IGNORED = -100
 MAX_ROWS = 256
@@ -25,18 +25,18 @@ logger = logging.getLogger("autogluon.case")
 Sample = dict[str, list[int]]
 
 
-def target_candidates(profile: TableProfile) -> list[str]:
+def target_candidates(table: Table) -> list[str]:
     """Not constants, identifiers, prose, or names that hardly repeat."""
 
     def suits(name: str) -> bool:
-        found, column = profile[name], profile.frame[name]
+        found, column = table.spec[name], table.frame[name]
         if found.kind in ("constant", "identifier") or found.mean_chars > _LONGEST_LABEL_CHARS:
             return False
-        if Target.read(column, profile.frame).numbers is not None:
+        if Target.read(column, table.frame).numbers is not None:
             return True
         return found.distinct <= max(2, column.count() / 2)
 
-    return [name for name in profile.frame.columns if suits(name)]
+    return [name for name in table.frame.columns if suits(name)]
 
 
 class Tasks(Dataset[Sample]):
@@ -47,7 +47,7 @@ class Tasks(Dataset[Sample]):
 
     def __init__(
         self,
-        tables: list[Table],
+        tables: list[TrainingTable],
         source: ModelSource,
         recipe: Recipe,
         max_tokens: int,
@@ -73,7 +73,7 @@ class Tasks(Dataset[Sample]):
                 return sample
         raise ValueError("None of the tables gives a prediction task.")
 
-    def try_table(self, table: Table, rng: np.random.Generator) -> Sample | None:
+    def try_table(self, table: TrainingTable, rng: np.random.Generator) -> Sample | None:
         try:
             return self._draw(table.sample(MAX_ROWS, rng), rng)
         except (
@@ -90,19 +90,21 @@ class Tasks(Dataset[Sample]):
             return None
 
     def _draw(self, frame: pd.DataFrame, rng: np.random.Generator) -> Sample:
-        candidates = target_candidates(TableProfile(frame)) if frame.shape[1] > 1 else []
+        table = Table.judge(frame)
+        candidates = target_candidates(table) if frame.shape[1] > 1 else []
         if not candidates:
             raise ValueError("it has no column to predict from another")
         label = candidates[rng.integers(len(candidates))]
-        features = frame.drop(columns=label)
+        columns = {name: c for name, c in table.spec.columns.items() if name != label}
+        features = Table(frame.drop(columns=label), TableSpec(columns))
         target = Target.read(frame[label], features)
-        row_format = Reader.for_table(
-            TableProfile(features), self.source, self.recipe, target.name, 0
+        row_format = Prompt.for_table(
+            features, self.source, self.recipe, target.name, 0
         ).row_format()
         rows = np.flatnonzero(target.codes >= 0)
         ids = row_format.header()
         labels = [IGNORED] * len(ids)
-        queries = row_format.queries(features.iloc[rows])
+        queries = row_format.queries(features.take(rows))
         for query, answer in zip(queries, target.tokens(rows, row_format), strict=True):
             if len(ids) + len(query) + len(answer) > self.max_tokens:
                 break

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from autogluon_case.encoders.recipes import DEFAULT_MODEL, check_count, find_recipe
+from autogluon_case.encoders.recipes import check_count, find_recipe
 from autogluon_case.engine import hardware
 from autogluon_case.engine.loading import load_model, load_tokenizer, window
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.training.corpus import Table, Tables, fingerprint, list_tables
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
+from autogluon_case.training.corpus import Tables, TrainingTable, fingerprint, list_tables
 from autogluon_case.training.run_folder import RunFolder
 from autogluon_case.training.tasks import Tasks
 
@@ -136,7 +137,9 @@ def train_tlm(
     return folder.path
 
 
-def _hold_out(tables: list[Table], tasks: Tasks, seed: int) -> tuple[list[Table], list[Table]]:
+def _hold_out(
+    tables: list[TrainingTable], tasks: Tasks, seed: int
+) -> tuple[list[TrainingTable], list[TrainingTable]]:
     """Set usable tables aside, always leaving one to train on."""
     rng = np.random.default_rng(seed)
     count = min(int(np.ceil(_HELD_OUT_SHARE * len(tables))), _MOST_HELD_OUT)

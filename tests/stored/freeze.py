@@ -22,7 +22,7 @@ from autogluon_case import (
     CellFeatureGenerator,
 )
 from tests import tiny
-from tests.stored import model
+from tests.stored import model, more
 
 TREES = {"GBM": {"num_boost_round": 5}}
 PROBE = TREES | {"CASE-PROBE": {}}
@@ -63,14 +63,14 @@ def outputs(predictor, rows):
 
 
 def ordered_classifier():
-    """Its classes are steps of a number, so it learns their kinship."""
+    """Its classes are steps of a number, so it learns a matrix scaling."""
     X = tiny.features_and_labels(400, seed=3)[0]
     number = X.select_dtypes("number").iloc[:, 0].rank(pct=True)
     noisy = number + np.random.RandomState(0).normal(0, 0.15, len(X))
     fitted = CASEProbeClassifier(model.NAME, depth=0).fit(
         X, np.digitize(noisy, [0.2, 0.4, 0.6, 0.8])
     )
-    assert fitted.probe_.head.output.kinship is not None
+    assert fitted.probe_.head.output.scaling is not None
     return fitted
 
 
@@ -123,12 +123,14 @@ def freeze_prose(target):
 
 
 if __name__ == "__main__":
-    target = Path(__file__).resolve().with_name(f"predictors-{sys.argv[1]}.tar.xz")
+    target = Path(__file__).resolve()
     freeze_prose(target.with_name(f"prose-{sys.argv[1]}.pkl"))
-    with tempfile.TemporaryDirectory() as hub, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as hub:
         model.build(hub)
         constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE = hub, True
-        os.chdir(folder)
-        freeze()
-        with tarfile.open(target, "x:xz") as archive:
-            archive.add(".")
+        for name, save in (("predictors", freeze), ("more", more.freeze)):
+            with tempfile.TemporaryDirectory() as folder:
+                os.chdir(folder)
+                save()
+                with tarfile.open(target.with_name(f"{name}-{sys.argv[1]}.tar.xz"), "x:xz") as file:
+                    file.add(".")

@@ -1,6 +1,5 @@
 """CASE-TABICL and CASE-TABPFN: AutoGluon's wrappers, kept from the n-gram flood and on time."""
 
-import time
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,10 @@ from autogluon.tabular.models.tabicl.tabicl_model import TabICLModel
 from autogluon.tabular.models.tabpfnv2.tabpfnv2_5_model import RealTabPFNv2Model
 from huggingface_hub import constants
 
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.backend import Backend
+from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.models.base import skip
+from autogluon_case.storage.state import stable_name
 
 _TRIAL_ROWS = (64, 64, 256)  # The first only warms up.
 _ATTENTION_ROWS = 4000  # From about here, the cost grows with the square of the rows.
@@ -66,21 +67,19 @@ class _InContextModel(AbstractModel):
     def _fit(
         self, X: pd.DataFrame, y: pd.Series, time_limit: float | None = None, **kwargs: Any
     ) -> None:
-        start = time.monotonic()
+        budget = Budget().within(time_limit)
         if time_limit is not None and len(X) > 2 * _TRIAL_ROWS[-1]:
             # All the work is in predicting, which AutoGluon does not stop: time small ones first.
             trials = [self._time(X.iloc[:rows], y.iloc[:rows], **kwargs) for rows in _TRIAL_ROWS]
-            if time.monotonic() + _extrapolated(trials, len(X)) > start + time_limit:
+            if _extrapolated(trials, len(X)) > budget.left:
                 raise TimeLimitExceeded
         self._fit_or_skip(X, y, **kwargs)
 
     def _time(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> float:
         self._fit_or_skip(X, y, **kwargs)
-        start = time.monotonic()
-        self.model.predict(self.preprocess(X.iloc[:32]))
-        return time.monotonic() - start
+        return Budget().stopwatch().once(lambda: self.model.predict(self.preprocess(X.iloc[:32])))
 
-    def prepare_to_deploy(self) -> list[ModelSource]:
+    def prepare_to_deploy(self) -> list[Backend]:
         return []
 
     def _fit_or_skip(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:
@@ -98,21 +97,28 @@ class _InContextModel(AbstractModel):
             raise
 
 
+@stable_name
 class CASETabICLModel(_InContextModel, TabICLModel):
     ag_key = "CASE-TABICL"
     ag_name = "CASETabICL"
     package = "tabicl"
     weights_url = "https://huggingface.co/jingang/TabICL"
+    holds_weights = False
 
     def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
         return {"model_path": str(checkpoint), "allow_auto_download": False}
 
-    def prepare_to_deploy(self) -> list[ModelSource]:
-        if self.model is not None:
-            self.model._save_model_weights = True  # What TabICL's own save() sets to pickle them.
+    def prepare_to_deploy(self) -> list[Backend]:
+        self.holds_weights = True
         return []
 
+    def save(self, *args: Any, **kwargs: Any) -> str:
+        if self.holds_weights and self.model is not None:
+            self.model._save_model_weights = True  # TabICL's own flag, which no pickle keeps.
+        return str(super().save(*args, **kwargs))
 
+
+@stable_name
 class CASETabPFNModel(_InContextModel, RealTabPFNv2Model):
     """Version 2, whose licence asks only for attribution."""
 

@@ -1,7 +1,6 @@
 """CASE-PROBE: the probe as an AutoGluon model."""
 
 import logging
-import time
 from typing import Any
 
 import numpy as np
@@ -14,80 +13,73 @@ from autogluon.common.features.types import (
     S_TEXT_SPECIAL,
 )
 
-from autogluon_case.encoders.ngrams import grams_per_row
-from autogluon_case.engine.hardware import limit_threads
+from autogluon_case.encoders import ngrams
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.heads.base import Examples
 from autogluon_case.heads.outputs import Numbers, Output, Quantiles, for_classes
-from autogluon_case.heads.probe import Probe, Rows, peak_bytes
-from autogluon_case.plugin import side_columns
-from autogluon_case.plugin.models.base import SideColumnModel
-from autogluon_case.text.frames import sample_rows
-
-_TIME_SHARE = 0.5  # AutoGluon also needs its validation predictions, and other models their turn.
-_SAMPLE_ROWS = 200
+from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.heads.probe_memory import peak_bytes
+from autogluon_case.planning.budget import TIMED_ROWS, Budget
+from autogluon_case.planning.sizing import size_probe
+from autogluon_case.plugin.models.base import HeadModel
+from autogluon_case.storage.state import stable_name
+from autogluon_case.table.cells import text_hashes
+from autogluon_case.table.frames import sample_rows
 
 logger = logging.getLogger("autogluon.case")
 
 
-class CASEProbeModel(SideColumnModel):
+@stable_name
+class CASEProbeModel(HeadModel):
     """It is a model, not a feature: a label-fitted column would inflate validation scores.
 
     Hyperparameters ``embedding``, ``ngrams`` and ``table`` switch those inputs off.
     """
 
+    model: Probe
+
     ag_key = "CASE-PROBE"
     ag_name = "CASEProbe"
     ag_priority = 120  # Quick and usually the best, so a time limit must not cut it.
-    reads = (side_columns.VECTORS, side_columns.TEXTS)
+    roles = ("embedding", *ngrams.ROLES)
     needs = "CASE columns, and CASEFeatureGenerator was not used or was skipped"
+    time_share = "probe"
     _supported_problem_types = ["binary", "multiclass", "regression", "quantile"]
     _default_auxiliary_params_extra = {"ignored_type_group_special": [S_TEXT_NGRAM]}
-    # After the folds, one probe on all the rows: as good as their mean, and a fraction of its size.
-    _default_ag_args_ensemble_extra = {"refit_folds": True}
-
-    @classmethod
-    def _get_default_ag_args(cls) -> dict[str, Any]:
-        return {**super()._get_default_ag_args(), "valid_stacker": True}
+    # One probe on all the rows is as good as the folds' mean, and a fraction of its size.
+    _default_ag_args_ensemble_extra = {"use_child_oof": True}
 
     def _set_default_params(self) -> None:
-        for name in ("embedding", "ngrams", "table"):
-            self._set_default_param_value(name, True)
+        for name, value in {"embedding": True, "ngrams": True, "table": True, "folds": 5}.items():
+            self._set_default_param_value(name, value)
 
-    def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:
-        self._choose_columns(X)
-        rows = self._preprocess(sample_rows(X, _SAMPLE_ROWS))
-        width = sum(block.shape[1] for block in rows.embedding.values()) + len(self.stacked)
-        numbers = len(self.numbers) + int(X[self.numbers].isna().any().sum())
-        grams = [int(len(X) * grams_per_row(column)) for _, column in rows.texts.items()]
-        texts = 3 * len(X) * int(rows.texts.memory_usage(deep=True).sum()) // len(rows.texts)
-        categories = 100 * len(X) * len(self.categories)
-        n_outputs = self.num_classes if self.problem_type == "multiclass" else 1
-        return peak_bytes(len(X), width, numbers, grams, n_outputs) + texts + categories
+    def _fit(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:  # type: ignore[override]
+        super()._fit(X, y, **kwargs)
+        n_rows = len(X) if (w := kwargs.get("sample_weight")) is None else int(np.count_nonzero(w))
+        if self.model.size != ProbeSize.full(n_rows):
+            logger.info(f"\tTo keep its time limit, the probe reads {self.model.size}.")
 
-    def _fit(
-        self,
-        X: pd.DataFrame,
-        y: pd.Series,
-        sample_weight: Any = None,
-        time_limit: float | None = None,
-        num_cpus: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        deadline = time.monotonic() + (np.inf if time_limit is None else _TIME_SHARE * time_limit)
-        weight = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        self._choose_columns(X)
-        seed = self.params["random_state"] or 0
-        probe = Probe(self._new_output(y.to_numpy()), self.categories, self.numbers, seed)
-        with limit_threads(num_cpus):
-            self.model = probe.fit(self.preprocess(X), y.to_numpy(), weight, deadline)
-        if probe.was_cut:
-            logger.info(f"\tTo keep its time limit, the probe reads {probe.size}.")
+    def _fit_head(
+        self, train: Examples, valid: Examples | None, budget: Budget, gpu: bool
+    ) -> Probe:
+        output, n_rows = self._new_output(train.y), int(np.count_nonzero(train.weight))
+        size = size_probe(train.blocks, n_rows, output.n_outputs, budget)
+        probe = Probe(output, size, self.params["random_state"] or 0)
+        probe.fit(*train, budget)
+        return probe
 
     def _new_output(self, y: np.ndarray) -> Output:
         if self.problem_type == "quantile":
             return Quantiles(self.quantile_levels)
         return Numbers() if self.problem_type == "regression" else for_classes(y, self.num_classes)
 
-    def _choose_columns(self, X: pd.DataFrame) -> None:
+    def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:
+        self._choose_inputs(X)
+        n_outputs = self.num_classes if self.problem_type == "multiclass" else 1
+        return peak_bytes(self._preprocess(sample_rows(X, TIMED_ROWS)), len(X), n_outputs)
+
+    def _choose_inputs(self, X: pd.DataFrame) -> None:
+        super()._choose_inputs(X)
         features, table = self.feature_metadata.get_features, self.params["table"]
         flags = features(required_special_types=[S_BOOL])
         categories = list(dict.fromkeys(features(valid_raw_types=["category", "bool"]) + flags))
@@ -96,20 +88,18 @@ class CASEProbeModel(SideColumnModel):
         self.categories: list[str] = categories if table else []
         self.numbers: list[str] = numbers if table else []
         self.stacked = features(required_special_types=[S_STACK])
-        lacks_vectors = self.params["embedding"] and side_columns.VECTORS not in X
+        lacks_vectors = self.params["embedding"] and not self.carrier.unpack(X[:1], ["embedding"])
         self.reduced = features(required_special_types=[S_TEXT_EMBEDDING_DR]) * lacks_vectors
 
-    def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Rows:
-        embedding, texts = {}, X[[]]
-        if self.reduced:
-            embedding = {"reduced": X[self.reduced].to_numpy(np.float32)}
-        elif self.params["embedding"] and side_columns.VECTORS in X:
-            embedding = side_columns.unpack_vectors(X[side_columns.VECTORS])
-        if self.params["ngrams"] and side_columns.TEXTS in X:
-            texts = side_columns.unpack_texts(X[side_columns.TEXTS])
-        stacked = X[self.stacked].to_numpy(np.float32) if self.stacked else None
-        return Rows(embedding, texts, X[self.categories + self.numbers], stacked)
-
-    def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
-        predictions = self.model.predict(self.preprocess(X, **kwargs))
-        return predictions[:, 1] if self.problem_type == "binary" else predictions
+    def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Blocks:
+        roles = ("embedding",) * self.params["embedding"] + ngrams.ROLES * self.params["ngrams"]
+        blocks = self.carrier.unpack(X, roles)
+        for name, columns in (("embedding of columns", self.reduced), ("stacked", self.stacked)):
+            if columns:
+                blocks[name] = X[columns].to_numpy(np.float32)
+        if self.categories:
+            hashes = [text_hashes(X[name].astype(str).to_numpy()) for name in self.categories]
+            blocks["categories"] = np.column_stack(hashes)
+        if self.numbers:
+            blocks["numbers"] = X[self.numbers].to_numpy(float, na_value=np.nan)
+        return blocks

@@ -1,0 +1,87 @@
+"""What a causal model reads of one table, and where its states are taken."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autogluon_case.encoders.context import ContextChooser, Room, row_key
+from autogluon_case.encoders.recipes import Recipe
+from autogluon_case.engine.loading import load_tokenizer, text_config, window
+from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.storage.state import record
+from autogluon_case.table.formats import FORMATS, RowFormat, Tokens
+from autogluon_case.table.spec import Table
+from autogluon_case.table.targets import Target
+
+MAX_POOLED_COLUMNS = 4
+
+
+@record("prompt")
+@dataclass(frozen=True)
+class Prompt:
+    """Holds names and numbers only: the tokenizer is loaded when needed."""
+
+    source: ModelSource
+    recipe: Recipe
+    columns: list[str]
+    pooled_columns: list[str]
+    label_name: str
+    seed: int
+    depth: int | None = None  # Scales the recipe's read-out to end on this layer.
+    int8: bool = False  # What dtype="auto" meant at fit. The vectors differ a little.
+
+    @classmethod
+    def for_table(
+        cls, table: Table, source: ModelSource, recipe: Recipe, label_name: str | None, seed: int
+    ) -> "Prompt":
+        if label_name is None:
+            label_name = FORMATS[recipe.row_format].unnamed_label
+        columns = table.spec.choose(recipe.columns)
+        pools_cells = any(pooling == "cells" for _, pooling in recipe.readout)
+        pooled = table.most_varied(MAX_POOLED_COLUMNS, among=columns) if pools_cells else []
+        return cls(source, recipe, columns, pooled, label_name, seed)
+
+    @property
+    def row_tokens(self) -> int:
+        # The header is as long as a row at worst, and one context row must fit too.
+        return min(self.recipe.row_tokens, window(self.source) * 3 // 10)
+
+    @property
+    def longest_prefix(self) -> int:
+        return window(self.source) - self.row_tokens
+
+    def row_format(self) -> RowFormat:
+        sizes = self.recipe.cell_tokens, self.row_tokens
+        tokenizer = load_tokenizer(self.source)
+        return FORMATS[self.recipe.row_format](tokenizer, self.columns, self.label_name, *sizes)
+
+    def readout(self) -> Readout:
+        depths = [tap for tap in self.recipe.readout if tap[1] != "cells" or self.pooled_columns]
+        readout = Readout.at_depths(depths, text_config(self.source).num_hidden_layers)
+        return readout if self.depth is None else readout.ending_at(self.depth)
+
+    def queries(self, table: Table) -> list[Query]:
+        row_format = self.row_format()
+        pooled = [self.columns.index(name) for name in self.pooled_columns]
+        return [
+            Query(row_format.query(cells), row_format.spans(cells, pooled) if pooled else ())
+            for cells in row_format.cells(table)
+        ]
+
+    def chooser(self, table: Table, target: Target, reserve: int = 0) -> ContextChooser:
+        """``reserve`` is room in the window for tokens after the query."""
+        row_format = self.row_format()
+        queries = (ids for chunk in table.chunks() for ids in row_format.queries(chunk))
+        described = ((row_key(ids, self.seed), len(ids)) for ids in queries)
+        keys, lengths = np.fromiter(described, np.dtype((np.int64, 2)), len(table)).T
+
+        def write(rows: np.ndarray) -> list[Tokens]:
+            queries, labels = row_format.queries(table.take(rows)), target.tokens(rows, row_format)
+            return [query + label for query, label in zip(queries, labels, strict=True)]
+
+        header, tokens = len(row_format.header()), self.recipe.context_tokens
+        most = min(tokens * self.recipe.context_stretch, self.longest_prefix - reserve)
+        room = Room(self.recipe.context_rows, min(tokens, most) - header, most - header)
+        costs = lengths + target.longest_labels(row_format)
+        return ContextChooser(keys, lengths, target.codes, costs, room, write)

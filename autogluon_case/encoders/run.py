@@ -1,0 +1,68 @@
+"""One pass of pretrained models over some rows."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from autogluon_case.engine.backend import Backend, Job
+from autogluon_case.engine.embedder import Embedder
+
+Watch = Callable[[float], None]  # Is told the share done.
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how a model runs. None of it changes what a vector means."""
+
+    device: str = "auto"
+    dtype: str = "auto"
+    num_cpus: int | None = None
+    cache_dir: str | os.PathLike[str] | None = None
+    ray_workers: int | str | None = None
+    verbose: bool = False
+
+    @contextmanager
+    def run(self, n_rows: int, watch: Watch | None = None) -> Iterator["Run"]:
+        bar = tqdm(total=n_rows, desc="CASE", unit=" rows", delay=2, disable=not self.verbose)
+        with bar, closing(Embedder(self.cache_dir, self.ray_workers)) as embedder:
+            yield Run(self, embedder, _Progress(bar, watch, n_rows))
+
+
+@dataclass
+class _Progress:
+    bar: tqdm
+    watch: Watch | None
+    total: float
+    done: float = 0.0
+
+    def advance(self, rows: float) -> None:
+        self.done += rows
+        self.bar.total = round(self.total)
+        self.bar.update(min(round(self.done), self.bar.total) - self.bar.n)
+        if self.watch:
+            self.watch(self.done / max(1, self.total))
+
+
+@dataclass(frozen=True)
+class Run:
+    """``weight`` is this run's share of each row's work, where several models read the row."""
+
+    runtime: Runtime
+    embedder: Embedder
+    progress: _Progress
+    weight: float = 1.0
+
+    def part(self, share: float) -> "Run":
+        return replace(self, weight=self.weight * share)
+
+    def expect(self, more_rows: int) -> None:
+        self.progress.total += self.weight * more_rows
+
+    def embed(self, backend: Backend, jobs: Sequence[Job], n_rows: int) -> np.ndarray:
+        """The vectors of the jobs' items, which are the work for ``n_rows``."""
+        each = self.weight * n_rows / sum(len(items) for _, items in jobs)
+        return self.embedder.embed(backend, jobs, lambda done: self.progress.advance(done * each))

@@ -1,0 +1,91 @@
+"""The one interface to a pretrained model: items in, a vector for each out.
+
+An item is a text, or a row's tokens. Caching, Ray and cost are written against this interface.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from autogluon_case.engine import hardware, memory
+from autogluon_case.engine.batch import Row
+from autogluon_case.engine.loading import text_config
+from autogluon_case.engine.source import ModelSource
+from autogluon_case.locking import LOCK
+
+Job = tuple[Row, Sequence[Any]]  # A prefix, and the items that follow it.
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """All that a process needs to compute vectors. It holds no weights."""
+
+    source: ModelSource
+    _: KW_ONLY
+    device: str = "auto"
+    dtype: str = "auto"
+    threads: int | None = None
+
+    is_worth_caching: ClassVar = True
+    trial_tokens: ClassVar = 4000  # Enough to time it on.
+
+    @property
+    @abstractmethod
+    def depth(self) -> int:
+        """The layers that run."""
+
+    @property
+    @abstractmethod
+    def layers_loaded(self) -> int | None:
+        """None if the model must be loaded whole."""
+
+    @abstractmethod
+    def load(self) -> Any: ...
+
+    @abstractmethod
+    def compute(self, prefix: Row, items: Sequence[Any]) -> np.ndarray: ...
+
+    @abstractmethod
+    def shape(self, item: Any) -> Row:
+        """The item's tokens, or quickly about as many stand-ins: batches are made by these."""
+
+    def keys(self, prefix: Row, items: Sequence[Any], dtype: str) -> list[bytes]:
+        """Equal only for equal vectors. The disk cache stores them, so they must never change."""
+        raise NotImplementedError
+
+    def shortened(self) -> "Backend":
+        """With a few layers, which load in a moment and tell the speed of all."""
+        return self
+
+    def count_tokens(self, items: Sequence[Any]) -> list[int]:
+        return [len(self.shape(item)) for item in items]
+
+    def embed(self, prefix: Row, items: Sequence[Any]) -> np.ndarray:
+        """Past the caches."""
+        with LOCK, hardware.limit_threads(self.threads):
+            return self.compute(prefix, items)
+
+    def embed_each(self, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
+        return (self.embed(*job) for job in jobs)
+
+    def resolve(self) -> tuple[torch.device, torch.dtype]:
+        """int8 has only CPU kernels, and in floats a stored fit's vectors would move."""
+        device = hardware.choose_device(hardware.if_present(self.device))
+        dtype = hardware.choose_dtype(self.dtype, device)
+        return torch.device("cpu") if dtype == torch.int8 else device, dtype
+
+    def model(self) -> Any:
+        """Loaded once per process."""
+        with LOCK, hardware.limit_threads(self.threads):
+            return memory.models.get_or_load(self.model_key(), self.load)
+
+    def model_key(self) -> tuple[object, ...]:
+        return type(self), self.source, self.depth, *self.resolve()
+
+    def count_weights(self) -> int:
+        """About how many a token passes through."""
+        return self.depth and 12 * text_config(self.source).hidden_size ** 2 * self.depth

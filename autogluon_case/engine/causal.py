@@ -1,0 +1,86 @@
+"""A causal language model's hidden states after a prefix. Its items are ``Query``s."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from autogluon_case.engine import decoder, hardware, verify
+from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.backend import Backend, Job
+from autogluon_case.engine.batch import Row
+from autogluon_case.engine.int8 import NARROWEST
+from autogluon_case.engine.loading import is_plain, load_model, text_config
+from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.source import ModelSource
+
+_TRIAL_LAYERS = 3
+
+
+@dataclass(frozen=True)
+class CausalBackend(Backend):
+    readout: Readout
+
+    trial_tokens: ClassVar = 2000
+
+    @property
+    def depth(self) -> int:
+        return self.readout.depth
+
+    @property
+    def layers_loaded(self) -> int | None:
+        return self.depth if runs_on_our_decoder(self.source) else None
+
+    def load(self) -> Backbone:
+        (device, dtype), config = self.resolve(), text_config(self.source)
+        int8 = dtype == torch.int8
+        floats = torch.float32 if int8 else dtype
+        if layers := self.layers_loaded:
+            with suppress(verify.MismatchError):
+                model = load_model(self.source, floats, layers=layers)
+                return Backbone(model, layers, device, config.num_hidden_layers, int8=int8)
+        elif int8:
+            raise ValueError(
+                "dtype='int8' supports Llama, Mistral, Qwen and Gemma 3 models, with no adapter or "
+                f"quantisation, and not this {config.model_type!r} one. Use dtype='auto'."
+            )
+        return Backbone(load_model(self.source, floats), self.depth, device, general=True)
+
+    def compute(self, prefix: Row, items: Sequence[Query]) -> np.ndarray:
+        return self.model().embed(prefix, items, self.readout)
+
+    def embed_each(self, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
+        """The next jobs' prefixes are primed side by side."""
+        for number, (prefix, items) in enumerate(jobs):
+            with hardware.limit_threads(self.threads):
+                self.model().primed(prefix, (later for later, _ in jobs[number:]))
+            yield self.embed(prefix, items)
+
+    def shape(self, item: Query) -> Row:
+        return item.ids
+
+    def keys(self, prefix: Row, items: Sequence[Query], dtype: str) -> list[bytes]:
+        taps = [tuple(tap) for tap in self.readout.taps]
+        settings = (self.source.revision, taps, dtype, list(prefix))
+        base = hashlib.blake2b(repr(settings).encode(), digest_size=32).digest()
+        rows = (repr((list(ids), list(spans))).encode() for ids, spans in items)
+        return [hashlib.blake2b(row, key=base, digest_size=20).digest() for row in rows]
+
+    def shortened(self) -> "CausalBackend":
+        return replace(self, readout=self.readout.ending_at(min(self.depth, _TRIAL_LAYERS)))
+
+
+def runs_on_our_decoder(source: ModelSource) -> bool:
+    """Only then may it be loaded in part: ours knows to leave the final norm off."""
+    return is_plain(source) and decoder.is_supported(text_config(source))
+
+
+def suits_int8(source: ModelSource) -> bool:
+    """Its accuracy was measured on the architectures of Llama and BERT."""
+    config, measured = text_config(source), "bert" if source.is_sentence_model else "llama"
+    runs = is_plain(source) if source.is_sentence_model else runs_on_our_decoder(source)
+    return config.model_type == measured and config.hidden_size >= NARROWEST and runs

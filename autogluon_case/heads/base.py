@@ -1,0 +1,40 @@
+"""What a head is: blocks and labels go in, and predictions come out."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from autogluon_case.encoders.blocks import Blocks
+
+
+class TimeBudgetError(RuntimeError):
+    """The work cannot be done within the time limit."""
+
+
+class Deadline(Protocol):
+    """What a head needs of a ``Budget``."""
+
+    @property
+    def left(self) -> float: ...
+
+    def part(self, share: str | float) -> "Deadline": ...
+
+
+class Examples(NamedTuple):
+    blocks: Blocks
+    y: np.ndarray
+    weight: np.ndarray
+
+
+class Head(ABC):
+    """It takes the blocks whose roles it knows, and is stored as a record. Classes count from 0."""
+
+    @abstractmethod
+    def fit(
+        self, blocks: Blocks, y: np.ndarray, weight: np.ndarray, deadline: Deadline
+    ) -> None: ...
+
+    @abstractmethod
+    def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        """Numbers, quantiles or class probabilities."""

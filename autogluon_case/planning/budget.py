@@ -1,0 +1,136 @@
+"""The time policy: every share of a limit and every row count. No other code reads a clock."""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from autogluon_case.heads.base import TimeBudgetError
+
+# Each is a share of the time that is left when the step begins.
+SHARES = {
+    # Of a predictor's time_limit:
+    "features": 1 / 3,
+    "last resort": 0.6,  # For the first layers, and rather than throw work away.
+    "fit after trials": 0.1,  # At least, however long dynamic stacking took.
+    # Of the features' time:
+    "n-grams": 1 / 4,
+    "download": 1 / 2,  # Of the last resort, if that is longer.
+    "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
+    "estimate": 0.85,  # What the work is expected to take, at most.
+    "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
+    # Of a model's time:
+    "probe": 0.5,  # AutoGluon also needs its validation predictions, and other models their turn.
+    "cell network": 0.9,
+    "forest": 1 / 3,  # The models that follow it are often better.
+    # Of the probe's time:
+    "variances": 0.5,
+    "variances on a sample": 0.3,
+    "duals": 0.5,
+    "coefficients before calibration": 0.6,
+    # Of infer_limit:
+    "new row": 2 / 3,
+}
+
+FIRST_LAYERS = 9  # They add more than the models that their time would train.
+MANY_ROWS = 4000  # With so many labels to learn from, a head needs little help from the prompt.
+# From so many distinct rows on, more than this share of a causal model's depth adds little.
+ENOUGH_DEPTH = ((MANY_ROWS, 0.36), (2000, 0.64), (0, 1.0))
+# Without a limit, minutes on a laptop: in tokens times the share of the depth, or times layers.
+MOST_CAUSAL_WORK, MOST_SENTENCE_WORK = 640_000, 20_000_000
+# Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
+MOST_ROWS_BAGGED = 2500
+SECONDS_TO_BAG = 120
+SECONDS_TO_STACK = 1  # For dynamic stacking's trial. AutoGluon would round less down to no limit.
+SECONDS_TO_IMPORT = 4
+SECONDS_TO_DOWNLOAD = 60
+LARGER_MODEL_HEADROOM = 8  # Times the default model's seconds.
+TIMED_ROWS = 256
+_MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
+
+system_clock: Callable[[], float] = time.monotonic
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Work is planned to be done by ``end``, and must be by ``last_moment``.
+
+    At prediction a row may take ``row_seconds``, in batches of ``batch_rows``.
+    """
+
+    clock: Callable[[], float] = field(default_factory=lambda: system_clock)
+    end: float = np.inf
+    last_moment: float = np.inf
+    row_seconds: float = np.inf
+    batch_rows: int = 10_000
+
+    @property
+    def left(self) -> float:
+        return self.end - self.clock()
+
+    @property
+    def is_limited(self) -> bool:
+        return self.end < np.inf
+
+    def within(self, seconds: float | None) -> "Budget":
+        end = np.inf if seconds is None else self.clock() + seconds
+        return replace(self, end=min(self.end, end), last_moment=min(self.last_moment, end))
+
+    def part(self, share: str | float) -> "Budget":
+        """A share from ``SHARES``, or a fraction."""
+        return self.within((SHARES[share] if isinstance(share, str) else share) * self.left)
+
+    def for_features(self) -> "Budget":
+        """Their part of a whole fit's."""
+        return replace(self.part("features"), last_moment=self.part("last resort").end)
+
+    def for_new_rows(self, infer_limit: float | None, batch_rows: int | None) -> "Budget":
+        seconds = SHARES["new row"] * (infer_limit or np.inf)
+        return replace(self, row_seconds=seconds, batch_rows=batch_rows or self.batch_rows)
+
+    def stopwatch(self) -> "Stopwatch":
+        return Stopwatch(self.clock)
+
+    def require(self, seconds: Callable[["Stopwatch"], float], what: str) -> None:
+        """Refuse work that has no cheaper form, and would not end in time."""
+        if self.is_limited and (needed := seconds(self.stopwatch())) > self.left:
+            raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
+
+    def allow_row(self, seconds: float) -> float:
+        if seconds > self.row_seconds:
+            raise TimeBudgetError(f"a row takes {1000 * seconds:.2g} ms, too long for infer_limit")
+        return seconds
+
+
+class Stopwatch:
+    """The ``Timer`` that costs are measured with."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._rates: dict[Hashable, float] = {}
+
+    def __call__(
+        self, key: Hashable, work: Callable[[], float], warm_up: Callable[[], object] | None = None
+    ) -> float:
+        if key not in self._rates:
+            if warm_up:
+                warm_up()  # Loading is not throughput.
+            # A short trial is repeated: new kernels, fresh memory or one pause can double it.
+            rates: list[float] = []
+            end = self._clock() + _TRIAL_SECONDS
+            while len(rates) < _MOST_TRIALS and (not rates or self._clock() <= end):
+                start, units = self._clock(), work()
+                rates.append((self._clock() - start) / units)
+            self._rates[key] = float(np.median(rates))
+        return self._rates[key]
+
+    def once(self, work: Callable[[], object]) -> float:
+        start = self._clock()
+        work()
+        return self._clock() - start
+
+
+def can_afford_bagging(time_limit: float | None, infer_limit: float | None) -> bool:
+    """Bagging fits each model several times, and runs them all at prediction."""
+    return infer_limit is None and (not time_limit or time_limit >= SECONDS_TO_BAG)

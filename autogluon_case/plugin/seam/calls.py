@@ -1,0 +1,98 @@
+"""Finds our generator in a call of the constructor or of ``fit``, and sets the fit up."""
+
+import copy
+import inspect
+import logging
+from typing import Any
+
+import torch
+from autogluon.common.utils.decorators import apply_presets
+from autogluon.common.utils.resource_utils import ResourceManager
+from autogluon.tabular import TabularPredictor
+from autogluon.tabular.configs.presets_configs import tabular_presets_alias, tabular_presets_dict
+
+from autogluon_case.plugin import portfolio
+from autogluon_case.plugin.appending import AppendingGenerator, logger, outermost, unfitted_copy
+from autogluon_case.plugin.seam.access import Stock, wraps
+from autogluon_case.plugin.seam.learner import Job
+from autogluon_case.plugin.summary import log_summary
+
+_FIT = inspect.signature(TabularPredictor.fit)
+
+
+@wraps(TabularPredictor, "__init__")
+def take_generator(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None:
+    if outermost(kwargs.get("feature_generator")):
+        predictor._given_generator = kwargs.pop("feature_generator")
+    stock(predictor, *args, **kwargs)
+
+
+@wraps(TabularPredictor, "fit")
+def fit(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> Any:
+    given = dict(zip(list(_FIT.parameters)[1:-1], args, strict=False)) | kwargs
+    if getattr(predictor, "_given_generator", None) is not None:
+        given.setdefault("feature_generator", predictor._given_generator)
+    default, presets = getattr(predictor, "default_generator_type", None), given.get("presets")
+    named = [p for p in (presets if isinstance(presets, list) else [presets]) if p]
+    sources = [given, *(tabular_presets_dict.get(p) if isinstance(p, str) else p for p in named)]
+    found = [source.get("feature_generator") for source in sources if isinstance(source, dict)]
+    if predictor.is_fit or not (default or outermost(found)):
+        return stock(predictor, *args, **kwargs)
+    _FIT.bind(predictor, *args, **kwargs)
+    options = with_presets(**given)
+    if default:
+        options.setdefault("feature_generator", default())
+    if not outermost(options["feature_generator"]):
+        return stock(predictor, **options)
+    return _fit_with_ours(stock, predictor, given, options)
+
+
+@apply_presets(tabular_presets_dict, tabular_presets_alias)
+def with_presets(**options: Any) -> dict[str, Any]:
+    return options
+
+
+def _fit_with_ours(
+    stock: Stock, predictor: Any, given: dict[str, Any], options: dict[str, Any]
+) -> Any:
+    generator = unfitted_copy(options["feature_generator"])
+    if not isinstance(generator, AppendingGenerator):
+        generator = AppendingGenerator(generator, verbosity=2)
+    options = options | {
+        "feature_generator": generator,
+        "hyperparameters": copy.deepcopy(options.get("hyperparameters")),
+        # AutoGluon adds to these what the models need of the default generator.
+        "_feature_generator_kwargs": dict(options.get("_feature_generator_kwargs") or {}),
+        # A Ray process would spend a short trial's seconds on starting.
+        "ds_args": {"memory_safe_fits": False, **(options.get("ds_args") or {})},
+    }
+    if isinstance(options.get("callbacks"), list):
+        options["callbacks"] = [portfolio.uncounted(each) for each in options["callbacks"]]
+    cpus, gpus = options.get("num_cpus"), options.get("num_gpus")
+    job = Job(
+        names_models=given.get("hyperparameters") is not None,
+        may_bag=portfolio.leaves_validation_open(given, options) and not predictor._learner.groups,
+        filters={k: options.get(k) for k in ("included_model_types", "excluded_model_types")},
+        num_cpus=cpus if isinstance(cpus, int) else ResourceManager.get_cpu_count(),
+        device=_device(gpus) if isinstance(gpus, int | float) else None,
+        base_options=options["_feature_generator_kwargs"],
+    )
+    before = dict(vars(predictor))
+    predictor._learner = job.attached_to(predictor._learner)
+    vars(predictor).pop("_given_generator", None)  # It may hold prime_from, which is never saved.
+    try:
+        stock(predictor, **options)
+    except BaseException:
+        if not predictor.is_fit:
+            predictor.__dict__ = before
+        raise
+    if logger.isEnabledFor(logging.INFO):
+        reports = [result.report for result in job.results]
+        log_summary(predictor, reports, job.scores, job.notes, job.timed_rows)
+    return predictor
+
+
+def _device(num_gpus: float) -> str | None:
+    if num_gpus == 0:
+        return "cpu"
+    return "cuda:0" if num_gpus <= 1 and torch.cuda.is_available() else None

@@ -1,0 +1,89 @@
+"""What is done with a fitted predictor: loading, serving, deploying, refitting and compiling it."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from autogluon.tabular import TabularPredictor
+from autogluon.tabular.trainer import AutoTrainer, abstract_trainer
+
+from autogluon_case.engine import memory
+from autogluon_case.plugin import serving
+from autogluon_case.plugin.appending import outermost
+from autogluon_case.plugin.models.stand_ins import STAND_INS
+from autogluon_case.plugin.seam.access import Stock, generator_of, our_models, wraps
+
+
+@wraps(TabularPredictor, "_set_post_fit_vars")
+def find_models(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None:
+    """``load`` has begun before a pickle imports this package, but calls this afterwards."""
+    stock(predictor, *args, **kwargs)
+    for source in serving.sources_of(generator_of(predictor)):
+        source.look_near(Path(predictor.path), Path(predictor._learner.path_context_og))
+
+
+@wraps(TabularPredictor, "persist")
+def persist(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> list[str]:
+    names = stock(predictor, *args, **kwargs)
+    if outermost(generator_of(predictor)):
+        serving.warm_up(predictor, generator_of(predictor), names)
+    return names
+
+
+@wraps(TabularPredictor, "unpersist")
+def unpersist(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> list[str]:
+    names = stock(predictor, *args, **kwargs)
+    if outermost(generator_of(predictor)) and not predictor.model_names(persisted=True):
+        memory.release()
+    return names
+
+
+@wraps(TabularPredictor, "clone_for_deployment")
+def deploy(
+    stock: Stock, predictor: Any, path: str, *, return_clone: bool = False, **kwargs: Any
+) -> Any:
+    has_ours = predictor.is_fit and (
+        outermost(generator_of(predictor)) or our_models(predictor._trainer)
+    )
+    if not has_ours:
+        return stock(predictor, path, return_clone=return_clone, **kwargs)
+    cloned = stock(predictor, path, return_clone=True, **kwargs)
+    generator, trainer = generator_of(cloned), cloned._trainer
+    # The model may have moved with the original, and the clone lies elsewhere.
+    originals = serving.sources_of(generator_of(predictor))
+    for source, original in zip(serving.sources_of(generator), originals, strict=True):
+        vars(source)["places"] = original.places
+    models = [fold for name in our_models(trainer) for fold in _folds(trainer.load_model(name))]
+    serving.pack(Path(cloned.path), generator, models)
+    for model in models:
+        model.save()
+    cloned.save(silent=True)
+    return cloned if return_clone else cloned.path
+
+
+def _folds(model: Any) -> list[Any]:
+    return [*map(model.load_child, model.models)] if hasattr(model, "models") else [model]
+
+
+@wraps(abstract_trainer, "_detached_refit_single_full")
+def refit(stock: Stock, *, _self: Any, model: Any, kwargs: dict[str, Any], **options: Any) -> Any:
+    """AutoGluon copies a bag of one model, in place of a refit, even where there are new rows."""
+    if kwargs.get("X_pseudo") is not None and model in our_models(_self):
+        model = copy.copy(_self.load_model(model))
+        if hasattr(model, "_bagged_mode"):
+            model._bagged_mode = True
+    return stock(_self=_self, model=model, kwargs=kwargs, **options)
+
+
+@wraps(AutoTrainer, "compile")
+def compile_stand_ins(stock: Stock, trainer: Any, *args: Any, **kwargs: Any) -> list[str]:
+    """AutoGluon finds a model's settings by its exact class."""
+    if configs := kwargs.get("compiler_configs"):
+        ours = {
+            kind: configs[key]
+            for name, kind in STAND_INS.items()
+            for key in configs
+            if key == name or (isinstance(key, type) and getattr(key, "ag_key", None) == name)
+        }
+        kwargs["compiler_configs"] = ours | configs
+    return stock(trainer, *args, **kwargs)

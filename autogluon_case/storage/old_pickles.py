@@ -1,0 +1,70 @@
+"""Pickles of formats 1 to 4 name our classes by their files. This keeps those names loadable.
+
+Any class will do for an inner object, since ``migrations`` reads only its name and attributes.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+
+from autogluon_case.storage.state import PACKAGE
+
+_NETWORKS = "CellNetwork FrozenCells LearnedCells _FTTransformer _Residual"
+_CLASSES = {
+    "encoders.context": "Context",
+    "encoders.embedding": "Embedding",
+    "encoders.ngrams": "NgramEncoder ReducedTfidf Tfidf",
+    "encoders.paired": "PairedEncoder",
+    "encoders.plan": "ProbeSize",
+    "encoders.primed": "PrimedEncoder",
+    "encoders.projection": "Projection",
+    "encoders.reader": "Reader",
+    "encoders.recipes": "Recipe",
+    "encoders.sentence": "SentenceEncoder",
+    "encoders.table": "TableEncoder",
+    "encoders.tokens": "TokenEncoder",
+    "encoders.typed": "TypedColumns",
+    "engine.sentence_model": "SentenceModel",
+    "engine.source": "ModelSource",
+    "estimators.block_ridge": "BlockRidge",
+    "estimators.cell_inputs": "FrozenInputs LearnedInputs",
+    "estimators.cell_learner": "CellLearner",
+    "estimators.cell_networks": _NETWORKS,
+    "estimators.cell_transformer": "CellTransformer",
+    "estimators.classifier": "CASEClassifier",
+    "estimators.context": "Context",
+    "estimators.ngrams": "NgramCounter ReducedTfidf",
+    "estimators.probe": "CASEProbeClassifier CASEProbeRegressor",
+    "estimators.projection": "Projection",
+    "estimators.reader": "Reader",
+    "estimators.recipes": "Recipe",
+    "estimators.transformer": "CASETransformer",
+    "heads.block_head": "BlockHead",
+    "heads.cell_inputs": "FrozenInputs LearnedInputs",
+    "heads.cell_learner": "CellLearner",
+    "heads.cell_networks": _NETWORKS,
+    "heads.outputs": "Classes Numbers Quantiles RareClass",
+    "heads.probe": "Probe",
+    "heads.terms": "Kernel Linear",
+    "plugin.appending": "AppendingGenerator",
+    "plugin.cell_generator": "CellFeatureGenerator",
+    "plugin.generator": "CASEFeatureGenerator",
+    "plugin.learner": "CASELearner",
+    "plugin.models.cells": "CellFTModel CellMLPModel CellResNetModel",
+    "plugin.models.forests": "TimedRFModel TimedXTModel",
+    "plugin.models.foundation": "CASETabICLModel CASETabPFNModel",
+    "plugin.models.probe": "CASEProbeModel",
+    "plugin.portfolio": "_StockCount",
+    "plugin.predictor": "CASEPredictor",
+    "text": "",
+    "text.quantities": "Quantity",
+}
+
+
+def install(**replaced: type) -> None:
+    """Once the whole package is imported. ``replaced`` has classes that are no longer ours."""
+    stable = vars(import_module(PACKAGE)) | replaced
+    for path, names in _CLASSES.items():
+        module = sys.modules.setdefault(f"{PACKAGE}.{path}", ModuleType(f"{PACKAGE}.{path}"))
+        for name in names.split():
+            vars(module).setdefault(name, stable.get(name.lstrip("_")) or type(name, (), {}))

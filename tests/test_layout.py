@@ -1,0 +1,41 @@
+"""Imports point downwards, and each outside library stays in its layer."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import autogluon_case
+
+ROOT = Path(autogluon_case.__file__).parent
+LAYERS = ["storage", "table", "engine", "encoders", "heads", "planning", "estimators"]
+LAYERS += ["inspection", "training", "plugin"]
+
+
+def imports(layer):
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / layer).rglob("*.py")]
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    found = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    return found | {a.name for node in nodes if isinstance(node, ast.Import) for a in node.names}
+
+
+def users_of(library):
+    return {layer for layer in LAYERS if library in {m.split(".")[0] for m in imports(layer)}}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_none_above_it(layer):
+    ours = {name.split(".")[1] for name in imports(layer) if name.startswith("autogluon_case.")}
+    assert ours <= {*LAYERS[: LAYERS.index(layer) + 1], "locking"}
+
+
+def test_libraries_stay_in_their_layers():
+    assert {path.name for path in ROOT.glob("[a-z]*") if path.is_dir()} == set(LAYERS)
+    assert users_of("autogluon") == {"plugin"}
+    assert "engine" not in users_of("pandas")
+
+
+def test_only_the_budget_reads_a_clock():
+    clocks = ("time.monotonic", "time.time", "perf_counter")
+    texts = {path.name: path.read_text(encoding="utf-8") for path in ROOT.rglob("*.py")}
+    assert [name for name, text in texts.items() if any(c in text for c in clocks)] == ["budget.py"]
