@@ -1,7 +1,6 @@
 """Semantic features for AutoGluon, from a language model primed with labelled rows.
 
-Importing this package registers its presets and models, and wraps the constructor and ``fit`` of
-``TabularPredictor``.
+Importing this package registers its presets and models, and wraps a few of AutoGluon's methods.
 """
 
 from autogluon_case.engine.hub import ModelUnavailableError

@@ -1,4 +1,5 @@
 import functools
+import gc
 import logging
 import os
 from types import SimpleNamespace
@@ -8,6 +9,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback o
 os.environ["MPLBACKEND"] = "Agg"
 
 import pytest
+import torch
 from autogluon.common.utils import utils
 from autogluon.common.utils.resource_utils import ResourceManager
 from autogluon.tabular import TabularPredictor
@@ -31,6 +33,7 @@ utils.get_package_versions = functools.cache(utils.get_package_versions)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
 
+THREADS = torch.get_num_threads()
 QUICK_TREES = {"GBM": {"num_boost_round": 20}}
 IN_PROCESS = {"fold_fitting_strategy": "sequential_local"}
 
@@ -48,6 +51,14 @@ def llama(checkpoint):
 @pytest.fixture(scope="session")
 def sentence_model(tmp_path_factory):
     return tiny.save_sentence_model(tmp_path_factory.mktemp("sentences"))
+
+
+@pytest.fixture(autouse=True)
+def _no_drag_from_other_tests():
+    """AutoGluon collects garbage after each model, and its networks leave more threads on."""
+    gc.collect()
+    gc.freeze()
+    torch.set_num_threads(THREADS)
 
 
 @pytest.fixture(autouse=True)

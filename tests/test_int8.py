@@ -156,12 +156,9 @@ def test_the_papers_recipe_and_narrow_models_stay_in_floats(monkeypatch, llama):
         assert not CASETransformer(**options).fit(X, y).encoder_.parts[0].prompt.int8
 
 
-@pytest.mark.parametrize("trouble", ["no compiler", "damaged cache"])
-def test_numbas_troubles_do_not_end_a_fit(tmp_path, trouble):
+def test_it_runs_with_numbas_compiler_off_and_with_its_cache_damaged(tmp_path):
     check = "from tests.test_int8 import *; test_a_token_does_not_depend_on_its_neighbours()"
     command, env = [sys.executable, "-c", check], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    if trouble == "damaged cache":
-        subprocess.run(command, env=env, check=True)
-        assert [path.write_bytes(path.read_bytes()[:40]) for path in tmp_path.rglob("*.nb?")]
-    env["NUMBA_DISABLE_JIT"] = str(int(trouble == "no compiler"))
+    subprocess.run(command, env=env | {"NUMBA_DISABLE_JIT": "1"}, check=True)
+    assert [path.write_bytes(path.read_bytes()[:40]) for path in tmp_path.rglob("*.nb?")]
     subprocess.run(command, env=env, check=True)

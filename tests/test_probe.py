@@ -8,8 +8,9 @@ import pytest
 from autogluon.common.features.feature_metadata import FeatureMetadata
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn.linear_model import LogisticRegressionCV, Ridge
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import OneHotEncoder
 
 from autogluon_case import CASEProbeClassifier
@@ -189,8 +190,10 @@ def test_rare_positives_are_as_well_judged_as_by_a_tuned_logistic_regression():
         rng = np.random.default_rng(seed)
         points = rng.normal(size=(9100, width))
         y = (rng.random(9100) < expit(slope * points[:, :2].sum(axis=1) - offset)).astype(int)
-        options = {"scoring": "neg_log_loss", "l1_ratios": (0,), "use_legacy_attributes": False}
-        peer = LogisticRegressionCV(cv=3, **options).fit(points[:1100], y[:1100])
+        search = GridSearchCV(
+            LogisticRegression(), {"C": np.logspace(-4, 4, 10)}, scoring="neg_log_loss", cv=3
+        )
+        peer = search.fit(points[:1100], y[:1100])
         ours = split_fit(for_classes(y[:1100], 2), as_blocks(points), y, 1100)
         losses.append([log_loss(y[1100:], p) for p in (ours, peer.predict_proba(points[1100:]))])
     ours, theirs = np.mean(losses, axis=0)

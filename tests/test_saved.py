@@ -66,6 +66,7 @@ def test_nor_does_a_probe_estimator(llama):
 def test_after_unpersist_the_process_holds_no_new_rows_text(predictor):
     predictor.predict(TRAIN[:1].assign(name=" ".join(["a", "private", "note"])))
     predictor.unpersist()
+    gc.unfreeze()
     gc.collect()
     held = (item for holder in gc.get_objects() for item in gc.get_referents(holder))
     keys = (part for item in held for part in (item if type(item) is tuple else [item]))

@@ -57,7 +57,13 @@ def test_a_bert_with_an_adapter_stays_in_floats(tmp_path):
     folder = tiny.save_sentence_model(tmp_path, hf.BertModel(hf.BertConfig(**sizes)))
     lora = LoraConfig(r=2, target_modules=["query", "value"], init_lora_weights=False)
     get_peft_model(hf.AutoModel.from_pretrained(folder), lora).save_pretrained(folder)
-    assert error_of(CASETransformer(folder, dtype="int8").fit(X), folder) < 1e-3
+    ours = CASETransformer(folder, dtype="int8")
+    first, second = (SentenceTransformer(str(folder)).encode("oak") for _ in range(2))
+    if np.array_equal(first, second):
+        assert error_of(ours.fit(X), folder) < 1e-3
+    else:  # transformers 5.14 fills this adapter at random.
+        with pytest.raises(ModelUnavailableError, match="missing 4 weights.*lora_A"):
+            ours.fit(X)
 
 
 def test_an_empty_cell_where_the_tokenizer_adds_no_token(tmp_path):

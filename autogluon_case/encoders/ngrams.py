@@ -55,13 +55,12 @@ class Tfidf:
     @classmethod
     def fit(cls, counts: sparse.csr_matrix, max_features: int) -> "Tfidf":
         """Keeps the n-grams that most rows have."""
-        rows_with = np.zeros(counts.shape[1], dtype=np.int32)
-        np.add.at(rows_with, counts.indices, np.int32(1))
         # Feature 0 is always there, so that a blank column still has one.
-        seen = np.union1d(np.flatnonzero(rows_with), [0])
-        kept = np.sort(seen[np.argsort(-rows_with[seen], kind="stable")[:max_features]])
+        seen, rows_with = np.unique(np.append(counts.indices, np.int32(0)), return_counts=True)
+        rows_with[0] -= 1
+        kept = np.sort(np.argsort(-rows_with, kind="stable")[:max_features])
         rarity = (1 + counts.shape[0]) / (1 + np.append(rows_with[kept], 1))
-        return cls(kept.astype(np.int32), 1 + np.log(rarity, dtype=np.float32))
+        return cls(seen[kept].astype(np.int32), 1 + np.log(rarity, dtype=np.float32))
 
     def __call__(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
         step = max(1, counts.shape[0] * _ENTRIES_AT_ONCE // max(1, counts.nnz))

@@ -47,7 +47,7 @@ def reading(source: ModelSource) -> Iterator[str]:
     if missing:
         raise ModelUnavailableError(
             f"{source.name!r} is missing {len(missing)} weights: {sorted(missing)[:8]}. "
-            "Download or save it again."
+            "Download or save it again. If they are an adapter's, upgrade transformers or merge it."
         )
 
 
@@ -57,20 +57,22 @@ def _missing_weights() -> Iterator[set[str]]:
 
     It tells only its log when sentence-transformers calls it, or the folder holds an adapter.
     """
-    missing: set[str] = set()
+    from transformers import modeling_utils
+    from transformers.integrations import peft
 
-    def note(*_: Any, loading_info: Any, **options: Any) -> None:
+    missing: set[str] = set()
+    report = modeling_utils.log_state_dict_report
+
+    def note(*args: Any, loading_info: Any, **options: Any) -> None:
         # Sentence models are saved without BERT's pooler, which nothing here reads.
         missing.update(key for key in loading_info.missing_keys if not key.startswith("pooler."))
-        report(*_, loading_info=loading_info, **options)
+        report(*args, loading_info=loading_info, **options)
 
-    from transformers import modeling_utils
-
-    report, modeling_utils.log_state_dict_report = modeling_utils.log_state_dict_report, note
+    modeling_utils.log_state_dict_report = peft.log_state_dict_report = note
     try:
         yield missing
     finally:
-        modeling_utils.log_state_dict_report = report
+        modeling_utils.log_state_dict_report = peft.log_state_dict_report = report
 
 
 @lru_cache(maxsize=16)

@@ -26,7 +26,7 @@ def peak_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> int:
     # N-grams repeat, so their vocabulary grows more slowly than their count.
     features = [min(count, 25 * count**0.6, max_features(n_outputs)) for count in grams]
     coefficients = 4 * n_outputs * (dense + 2 * landmarks + sum(features))
-    weighing = 36e6 + 8 * max(grams) + 40 * min(max(grams), 1 << 22) if grams else 0
+    weighing = 8 * max(grams) + 40 * min(max(grams), 1 << 22) if grams else 0
     splining = 60 * n_numbers * min(n_rows, 10_000)
     kernels = 28 * landmarks**2 + 14 * landmarks * (embedding + n_numbers)
     dual_rows = min(n_rows, MOST_DUAL_ROWS)
@@ -35,7 +35,7 @@ def peak_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> int:
     if n_rows > dual_rows:  # The sample's copy, and the solver's vectors and Gram matrices.
         solving += 2 * held * dual_rows / n_rows + 7 * coefficients + 8 * dense**2
     calibrating = 60 * min(n_rows * n_outputs, MOST_CALIBRATED_CELLS + n_rows * n_outputs / 5)
-    return int(held + max(weighing, splining, kernels, solving, coefficients + calibrating) + 10e6)
+    return int(held + max(weighing, splining, kernels, solving, coefficients + calibrating) + 4e6)
 
 
 def _count_numbers(blocks: Blocks) -> int:

@@ -42,7 +42,7 @@ MOST_CAUSAL_WORK, MOST_SENTENCE_WORK = 640_000, 20_000_000
 # Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
 MOST_ROWS_BAGGED = 2500
 SECONDS_TO_BAG = 120
-SECONDS_TO_STACK = 1  # For dynamic stacking's trial. AutoGluon would round less down to no limit.
+SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon takes 0 for no limit.
 SECONDS_TO_IMPORT = 4
 SECONDS_TO_DOWNLOAD = 60
 LARGER_MODEL_HEADROOM = 8  # Times the default model's seconds.

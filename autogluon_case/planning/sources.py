@@ -49,8 +49,15 @@ def suited(
     text: Text = "foreign" if is_foreign(table, columns) else "names"
     if text == "names" and not prefers_default and is_prose(table, columns):
         text = "prose"
-    rows = 0 if text == "names" else table.only(columns).hashes().nunique()
-    names = [entry.name for entry in catalogue.CATALOGUE if rows < entry.suits.get(text, 0)]
+    most_rows = {
+        entry.name: entry.suits[text] for entry in catalogue.CATALOGUE if text in entry.suits
+    }
+    rows = (
+        table.only(columns).hashes().nunique()
+        if any(most <= len(table) for most in most_rows.values())
+        else 0
+    )
+    names = [name for name, most in most_rows.items() if rows < most]
     sources: list[ModelSource] = []
     for name in names:
         is_needed = not sources and (name == DEFAULT_MODEL or not is_on_disk(DEFAULT_MODEL))

@@ -88,6 +88,8 @@ def _fit(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, **options: Any) 
     # These may still change in general_data_processing, before the trainer reads them.
     job.options = options | {name: dict(options[name]) for name in ("core_kwargs", "aux_kwargs")}
     job.timed_rows = X.tail(TIMED_ROWS)
+    if not job.names_models:
+        portfolio.drop_uninstalled(options["hyperparameters"], job.filters)
     try:
         stock(X=X, **job.options)
         _note_scores(job, learner.load_trainer())
@@ -112,8 +114,6 @@ def _set_models(learner: Any, job: Job, y: pd.Series) -> int | None:
     """Returns the number of folds, if the fit is to be bagged."""
     options, models = job.options, job.options["hyperparameters"]
     portfolio.use_stand_ins(models, is_timed=bool(options["time_limit"]))
-    if not job.names_models:
-        portfolio.drop_uninstalled(models, job.filters)
     if not job.adds_probe:
         return None
     portfolio.add_probe(models)

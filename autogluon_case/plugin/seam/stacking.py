@@ -30,12 +30,14 @@ def try_stacking(
         job.held_out = predictor._validate_fit_data(rows, tuning_data=holdout)[1]
         rows = pd.concat([rows, job.held_out], ignore_index=True)
     trial = copy.deepcopy(learner)
-    _prepare(learner, job, fit | {"X": rows})
+    seconds = budget.stopwatch().once(lambda: _prepare(learner, job, fit | {"X": rows}))
+    # A trial has to make the stock features again before it trains anything.
+    needed = SECONDS_TO_STACK + 2 * (seconds - sum(r.report.seconds for r in job.results))
     vars(Job.of(trial)).update(earlier=job.results)
     least = SHARES["fit after trials"] * (limit or 0)
     if limit and (fit["time_limit_preprocessing"] or 0) < 1:  # Seconds come on top of the limit.
         fit["time_limit"] = max(least, budget.left)
-    if limit and fit["time_limit"] * options["detection_time_frac"] < SECONDS_TO_STACK:
+    if limit and fit["time_limit"] * options["detection_time_frac"] < needed:
         fit["X"] = rows
         return 0, fit["time_limit"]
     predictor._learner = trial
