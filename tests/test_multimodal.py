@@ -17,6 +17,7 @@ def test_it_gets_the_raw_text_and_is_blended_with_the_probe(fit, tmp_path):
     models = get_hyperparameter_config("multimodal")
     models["AG_AUTOMM"] = {
         "model.hf_text.checkpoint_name": str(tmp_path),
+        "model.hf_text.text_trivial_aug_maxscale": 0,  # It would download word lists.
         "optim.max_epochs": 1,
         "env.num_workers": 0,
         "env.num_workers_inference": 0,

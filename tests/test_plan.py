@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from autogluon.features.generators import AutoMLPipelineFeatureGenerator
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer, TimeBudgetError
@@ -220,3 +221,18 @@ def test_infer_limit_is_kept_at_the_cost_of_new_rows(
 def test_without_time_to_load_the_model_the_transformer_says_so(transformer):
     with pytest.raises(TimeBudgetError, match="no time is left"):
         transformer(time_limit=1e-9).fit(*distinct(20))
+
+
+def test_the_probe_keeps_its_n_grams_when_the_stock_features_overrun(fit, clock, monkeypatch):
+    def slow(*args, stock=AutoMLPipelineFeatureGenerator.fit_transform, **options):
+        clock.now += 90
+        return stock(*args, **options)
+
+    monkeypatch.setattr(AutoMLPipelineFeatureGenerator, "fit_transform", slow)
+    X, y = tiny.features_and_labels(600)
+    X["name"] = [
+        f"{text} {name}" for text, name in zip(tiny.made_up(600, 30), X["name"], strict=True)
+    ]
+    predictor = fit(X.assign(kind=y)[:500], time_limit=100, **ONLY_PROBE)
+    assert generator_of(predictor).depth_ is None
+    assert predictor.evaluate(X.assign(kind=y)[500:])["accuracy"] > 0.8

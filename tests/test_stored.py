@@ -13,7 +13,7 @@ from tests.conftest import IN_PROCESS
 from tests.stored import freeze, model, more
 
 STORED = Path(__file__).parent / "stored"
-VERSIONS = [1, 2, 3, 4]
+VERSIONS = [1, 2, 3, 4, 5]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 
 

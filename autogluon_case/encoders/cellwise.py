@@ -34,8 +34,7 @@ class CellwiseEncoder(ModelEncoder):
     def describe(self) -> str:
         if self.depth:
             return f"{self.source.name} at a depth of {self.depth}"
-        cells = f"cells of up to {self.cell_chars:,} characters"
-        return f"{self.source.name} with token embeddings only, {cells}"
+        return f"{self.source.name} at a depth of 0 ({self.cell_chars:,} characters of a cell)"
 
     def encode(self, table: Table, run: Run) -> Blocks:
         numbers: dict[str, int] = {}

@@ -56,8 +56,8 @@ class PrimedEncoder(ModelEncoder):
         )
 
     def describe(self) -> str:
-        cells = f"cells of up to {self.prompt.recipe.cell_tokens} tokens"
-        return f"{self.source.name} at a depth of {self.depth}, {cells}"
+        cells = f"{self.prompt.recipe.cell_tokens} tokens of a cell"
+        return f"{self.source.name} at a depth of {self.depth} ({cells})"
 
     def rows_to_fit(self) -> np.ndarray:
         """The guarded ones, so that no later chunk has a spare prefix primed again."""

@@ -44,7 +44,7 @@ class EncoderSet(ModelEncoder):
         return self.parts[0].backend(runtime)
 
     def describe(self) -> str:
-        return ", beside ".join(part.describe() for part in self.parts)
+        return " beside ".join(part.describe() for part in self.parts)
 
     def cost(self, sample: Table, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
         memory.models.make_room(len(self.members))

@@ -15,7 +15,7 @@ SHARES = {
     "last resort": 0.6,  # For the first layers, and rather than throw work away.
     "fit after trials": 0.1,  # At least, however long dynamic stacking took.
     # Of the features' time:
-    "n-grams": 1 / 4,
+    "n-grams": 1 / 4,  # Of all of it: the probe needs them even if the stock features overran.
     "download": 1 / 2,  # Of the last resort, if that is longer.
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
     "estimate": 0.85,  # What the work is expected to take, at most.
@@ -64,6 +64,7 @@ class Budget:
     last_moment: float = np.inf
     row_seconds: float = np.inf
     batch_rows: int = 10_000
+    seconds: float = np.inf  # What was left when it was set.
 
     @property
     def left(self) -> float:
@@ -74,8 +75,11 @@ class Budget:
         return self.end < np.inf
 
     def within(self, seconds: float | None) -> "Budget":
-        end = np.inf if seconds is None else self.clock() + seconds
-        return replace(self, end=min(self.end, end), last_moment=min(self.last_moment, end))
+        if seconds is None:
+            return self
+        end = self.clock() + seconds
+        last_moment, seconds = min(self.last_moment, end), min(self.left, seconds)
+        return replace(self, end=min(self.end, end), last_moment=last_moment, seconds=seconds)
 
     def part(self, share: str | float) -> "Budget":
         """A share from ``SHARES``, or a fraction."""

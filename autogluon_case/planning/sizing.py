@@ -9,7 +9,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import ROLES, NgramEncoder, Tfidf
 from autogluon_case.heads.probe import FEWEST_LANDMARKS, ProbeSize
 from autogluon_case.heads.probe_memory import dense_width
-from autogluon_case.planning.budget import TIMED_ROWS, Budget
+from autogluon_case.planning.budget import SHARES, TIMED_ROWS, Budget
 from autogluon_case.table.cells import LONG_CELL_CHARS
 from autogluon_case.table.grams import count_grams
 from autogluon_case.table.spec import Table
@@ -26,8 +26,8 @@ _FIRST_TREE_ROWS = 1000
 
 
 def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncoder:
-    """Cells are cut until their counts fit in time and in memory. If none would, none is read."""
-    sample, budget = table.sample(TIMED_ROWS), budget.part("n-grams")
+    """Cells are cut until their counts fit in time and in memory."""
+    sample = table.sample(TIMED_ROWS)
     cells = [text for name in columns for text in sample.texts(name, limit=LONG_CELL_CHARS)]
     if not cells:
         return NgramEncoder([])
@@ -40,14 +40,15 @@ def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncode
                 count_grams(trial, unit)
             return sum(len(text) + _CHARS_FOR_A_CELL for text in trial)
 
-        seconds = min(budget.left, budget.row_seconds * len(table))
+        seconds = SHARES["n-grams"] * min(budget.seconds, budget.row_seconds * len(table))
         most = min(most, seconds / max(budget.stopwatch()("n-grams", count), 1e-12))
     lengths, chars = np.array([len(text) for text in cells]), LONG_CELL_CHARS
     # A sample's worth is counted in no time to speak of, however little is left.
     most = max(most, TIMED_ROWS * _TRIAL_CHARS * len(columns))
     while (np.minimum(lengths, chars) + _CHARS_FOR_A_CELL).sum() * len(table) / len(sample) > most:
-        if (chars := min(chars, int(lengths.max())) // 2) < _FEWEST_CELL_CHARS:
-            return NgramEncoder([])
+        chars = max(_FEWEST_CELL_CHARS, min(chars, int(lengths.max())) // 2)
+        if chars == _FEWEST_CELL_CHARS:
+            break
     return NgramEncoder(columns, chars)
 
 

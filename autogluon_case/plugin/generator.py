@@ -112,8 +112,7 @@ class CASEFeatureGenerator(AppendingGenerator):
             return self._added(table)
         texts = ngram_columns(rows, named)
         self.ngrams_, self.amounts_ = size_ngrams(table, texts, task.budget), amounts
-        if texts and self.ngrams_ != NgramEncoder(texts, LONG_CELL_CHARS):
-            chars = self.ngrams_.cell_chars if self.ngrams_.columns else 0
+        if (chars := self.ngrams_.cell_chars) < LONG_CELL_CHARS:
             report.notes.append(f"To keep the limits, n-grams read {chars:,} characters of a cell.")
         counts = self.ngrams_.encode(table)
         embedded = self._fit_model(rows, labels, table, task, report) if embeds else None
