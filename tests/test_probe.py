@@ -218,7 +218,8 @@ def test_honest_heavy_tails_are_left_whole(seed):
         np.testing.assert_allclose(output.predictions(targets), y, atol=1e-2)
 
 
-def test_a_category_with_20000_levels():
+def test_a_category_with_20000_levels(monkeypatch):
+    monkeypatch.setattr("autogluon_case.heads.probe._LANDMARKS", 256)
     rng = np.random.default_rng(0)
     levels = rng.integers(20_000, size=55_000)
     y = rng.normal(size=20_000)[levels] + rng.normal(size=55_000)

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from autogluon.tabular import TabularPredictor
 
+from autogluon_case import grouped_importance
 from tests import tiny
 from tests.conftest import IN_PROCESS
 from tests.stored import freeze, model, more
+from tests.test_life_cycle import NEW, NEW_TEST, auc
 
 STORED = Path(__file__).parent / "stored"
 VERSIONS = [1, 2, 3, 4, 5]
@@ -114,3 +116,11 @@ def test_the_less_usual_things_too(version, hub, tmp_path, monkeypatch):
     for name, values in expected["predictors"].items():
         found = more.outputs(load(name), expected["rows"])
         np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+
+
+def test_a_bagged_probe_of_format_4_learns_from_extra_rows(hub, tmp_path, monkeypatch):
+    unpacked("predictors-4", hub, tmp_path, monkeypatch)
+    predictor = load("case-bagged")
+    predictor.refit_full(train_data_extra=NEW)
+    assert auc(predictor, NEW_TEST) > 0.9
+    assert "n-grams" in grouped_importance(predictor, NEW_TEST, num_shuffle_sets=2).index
