@@ -79,6 +79,7 @@ def test_under_a_limit_the_dearest_model_gives_way_first(checkpoint, llama, cloc
     ("options", "message"),
     [
         (lambda m: {"model": []}, "a list of those"),
+        (lambda m: {"model": None}, "a list of those"),
         (lambda m: {"model": ["auto", m[0]]}, "a list of those"),
         (lambda m: {"model": [m[0], m[0]]}, "same model twice"),
         (lambda m: {"model": m, "revision": "main"}, "revision belongs to one"),

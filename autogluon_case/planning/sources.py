@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from typing import Any
 
 from autogluon_case.engine.hub import HubUnreachableError, ModelUnavailableError, is_on_disk
 from autogluon_case.engine.source import ModelSource
@@ -28,12 +29,12 @@ def named(
     models: Model | Sequence[Model], revision: str | None, budget: Budget
 ) -> list[ModelSource]:
     """The user's own choice: one model, or a list."""
-    models = [models] if isinstance(models, str | os.PathLike) else list(models)
-    if not models or not all(isinstance(m, str | os.PathLike) and m != "auto" for m in models):
+    listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
+    if not listed or not all(isinstance(m, str | os.PathLike) and m != "auto" for m in listed):
         raise ValueError(f"model must be 'auto', a name, a folder or a list of those: {models!r}.")
-    if revision is not None and len(models) > 1:
+    if revision is not None and len(listed) > 1:
         raise ValueError("revision belongs to one model, and model lists several.")
-    sources = [fetch(model, revision, budget) for model in models]
+    sources = [fetch(model, revision, budget) for model in listed]
     if len({source.revision for source in sources}) < len(sources):
         raise ValueError(f"model lists the same model twice: {models!r}.")
     return sources
@@ -49,14 +50,9 @@ def suited(
     text: Text = "foreign" if is_foreign(table, columns) else "names"
     if text == "names" and not prefers_default and is_prose(table, columns):
         text = "prose"
-    most_rows = {
-        entry.name: entry.suits[text] for entry in catalogue.CATALOGUE if text in entry.suits
-    }
-    rows = (
-        table.only(columns).hashes().nunique()
-        if any(most <= len(table) for most in most_rows.values())
-        else 0
-    )
+    most_rows = {e.name: e.suits[text] for e in catalogue.CATALOGUE if text in e.suits}
+    may_be_many = any(most <= len(table) for most in most_rows.values())
+    rows = table.only(columns).hashes().nunique() if may_be_many else 0
     names = [name for name, most in most_rows.items() if rows < most]
     sources: list[ModelSource] = []
     for name in names:
@@ -82,9 +78,8 @@ def fetch(
             logger.info(f"CASE fetches {model}: {entry.megabytes} MB, licence {entry.licence}.")
     if not budget.is_limited:
         return ModelSource.pin(model, revision)
-    now = budget.clock() + (
-        0 if "transformers.modeling_utils" in sys.modules else SECONDS_TO_IMPORT
-    )
+    start_up = 0 if "transformers.modeling_utils" in sys.modules else SECONDS_TO_IMPORT
+    now = budget.clock() + start_up
     if now >= budget.last_moment:
         raise TimeBudgetError("no time is left to load the model")
     download: futures.Future[ModelSource] = futures.Future()
