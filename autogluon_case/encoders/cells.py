@@ -1,6 +1,6 @@
 """One frozen sentence embedding for each cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class CellEncoder:
         return self.model.source
 
     def backend(self, runtime: Runtime) -> SentenceBackend:
-        return replace(self.model, device=runtime.device, threads=runtime.num_cpus)
+        return runtime.place(self.model)
 
     def encode(self, table: Table, runtime: Runtime) -> CellVectors:
         index, sentences = cell_sentences(table, self.columns, self.template)
@@ -40,10 +40,8 @@ class CellEncoder:
 
     def seconds(self, table: Table, runtime: Runtime, timer: Timer) -> float:
         """What ``encode`` would take."""
-        sentences, backend = (
-            cell_sentences(table, self.columns, self.template)[1],
-            self.backend(runtime),
-        )
+        _, sentences = cell_sentences(table, self.columns, self.template)
+        backend = self.backend(runtime)
         some = sentences[:: 1 + len(sentences) // _TIMED_SENTENCES]
         speed = measure(backend, (), some, timer)
         new = Embedder(runtime.cache_dir).share_new(backend, (), some)

@@ -1,6 +1,6 @@
 """A model that reads each text alone, with no context and no label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class CellwiseEncoder(ModelEncoder):
     cell_chars: int
 
     def backend(self, runtime: Runtime) -> SentenceBackend | TokenMeans:
-        return replace(self.model, device=runtime.device, threads=runtime.num_cpus)
+        return runtime.place(self.model)
 
     def describe(self) -> str:
         if self.depth:
@@ -46,14 +46,15 @@ class CellwiseEncoder(ModelEncoder):
         return Blocks({name: vectors[rows] for name, rows in codes.items()})
 
     def cost(self, sample: Table, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
-        texts = list(dict.fromkeys(t for block in self._texts(sample).values() for t in block))
+        blocks = self._texts(sample)
+        texts = list(dict.fromkeys(text for block in blocks.values() for text in block))
         backend = self.backend(runtime)
         speed = measure(backend, (), texts, timer)
         new = Embedder(runtime.cache_dir).share_new(backend, (), texts)
         per_row = speed.per_token * speed.tokens / len(sample)
         if self.depth:
             return Cost(speed.loading * bool(new), per_row, new)
-        width = len(self._texts(sample)) * backend.embed((), texts[:1]).shape[1]
+        width = len(blocks) * backend.embed((), texts[:1]).shape[1]
 
         def handle() -> float:
             """With no layer to run, what comes before and after the model counts too."""

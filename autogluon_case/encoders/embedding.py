@@ -46,7 +46,7 @@ class Embedding:
         drawn = np.random.default_rng(0).permutation(len(table))[:SAMPLE_ROWS]
         rows = np.union1d(drawn, encoder.rows_to_fit())
         vectors, widths = _side_by_side(encoder.fit(table, rows, run))
-        hashes = table.only(encoder.columns).take(rows).hashes()
+        hashes = table.take(rows).only(encoder.columns).hashes()
         first = ~hashes.duplicated()
         projection = Projection.fit(vectors, n_components, encoder.standardize)
         width = max(_FEWEST_COMPONENTS, MAX_BLOCK_BYTES // max(1, rows_for_heads))

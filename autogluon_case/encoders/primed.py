@@ -50,10 +50,7 @@ class PrimedEncoder(ModelEncoder):
 
     def backend(self, runtime: Runtime) -> CausalBackend:
         dtype = "int8" if self.prompt.int8 and runtime.dtype == "auto" else runtime.dtype
-        readout, threads = self.prompt.readout(), runtime.num_cpus
-        return CausalBackend(
-            self.source, readout, device=runtime.device, dtype=dtype, threads=threads
-        )
+        return runtime.place(CausalBackend(self.source, self.prompt.readout(), dtype=dtype))
 
     def describe(self) -> str:
         cells = f"{self.prompt.recipe.cell_tokens} tokens of a cell"

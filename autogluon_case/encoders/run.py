@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -12,6 +13,7 @@ from autogluon_case.engine.backend import Backend, Job
 from autogluon_case.engine.embedder import Embedder
 
 Watch = Callable[[float], None]  # Is told the share done.
+AnyBackend = TypeVar("AnyBackend", bound=Backend)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Runtime:
     cache_dir: str | os.PathLike[str] | None = None
     ray_workers: int | str | None = None
     verbose: bool = False
+
+    def place(self, backend: AnyBackend) -> AnyBackend:
+        return replace(backend, device=self.device, threads=self.num_cpus)
 
     @contextmanager
     def run(self, n_rows: int, watch: Watch | None = None) -> Iterator["Run"]:

@@ -37,15 +37,16 @@ def write_bundle(source: ModelSource, layers: int | None, target: Path) -> None:
     if layers is not None:
         _write_weights(folder, shards, layers, target)
     _write_licence(source, target)
-    record: dict[str, object] = {
-        "format_version": BUNDLE_FORMAT_VERSION,
-        "revision": source.revision,
-    }
     hashes = {
         path.relative_to(target).as_posix(): file_hash(path).hex()
         for path in files_in(target, FILES_READ)
     }
-    record |= {"layers": layers, "sha256": hashes}
+    record = {
+        "format_version": BUNDLE_FORMAT_VERSION,
+        "revision": source.revision,
+        "layers": layers,
+        "sha256": hashes,
+    }
     (target / BUNDLE_FILE).write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 

@@ -53,10 +53,9 @@ class Probe(Head):
             kept = np.sort(rng.permutation(np.flatnonzero(weight))[: size.rows])
             blocks, y, weight = blocks.take(kept), y[kept], weight[kept]
         features = self.fit_features(blocks) or _nothing(len(y))
-        has_characters = size.reads_characters
+        words_prior = _WORDS_PRIOR if size.reads_characters else 1.0
         terms: list[Linear | Kernel] = [
-            Linear(name, _WORDS_PRIOR if role_of(name) == "words" and has_characters else 1.0)
-            for name in features
+            Linear(name, words_prior if role_of(name) == "words" else 1.0) for name in features
         ]
         landmarks = rng.permutation(len(y))[: size.landmarks]
         embedding, table = [*features.of("embedding")], [*features.of("categories", "numbers")]
