@@ -10,7 +10,7 @@ from torch import Tensor
 
 from autogluon_case.engine.attention import TILE, PrefixAttention
 from autogluon_case.engine.batch import Batch, Row
-from autogluon_case.engine.hardware import spread_layers
+from autogluon_case.engine.hardware import free_bytes_of, spread_layers
 from autogluon_case.engine.int8 import Quantized, calibration_ids, in_int8
 from autogluon_case.engine.linear import FeedForward, Linear, Normalised, normalise
 from autogluon_case.engine.workers import Map, in_turn
@@ -234,6 +234,6 @@ def _layer_devices(model: Any, depth: int, device: torch.device) -> list[torch.d
         return sum(weight.nbytes for weight in module.parameters())
 
     # Asking a card starts a context on it, so each is asked only when those before it are full.
-    free = (torch.cuda.mem_get_info(card)[0] for card in range(torch.cuda.device_count()))
+    free = map(free_bytes_of, range(torch.cuda.device_count()))
     cards = spread_layers([size(m) for m in model.layers[:depth]], free, size(model.embed_tokens))
     return [torch.device("cuda", card) for card in cards]

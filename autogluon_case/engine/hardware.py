@@ -102,6 +102,12 @@ def limit_threads(count: int | None) -> Iterator[None]:
             os.environ["TOKENIZERS_PARALLELISM"] = parallelism
 
 
+def free_bytes_of(card: torch.device | int) -> int:
+    """With what torch keeps from earlier work, which the driver counts as taken."""
+    spare = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    return torch.cuda.mem_get_info(card)[0] + spare
+
+
 def spread_layers(layer_bytes: list[int], free_bytes: Iterable[int], reserved: int) -> list[int]:
     """The card of each layer: fill cards in turn, leaving a quarter of each for the work.
 
@@ -125,6 +131,5 @@ def batch_tokens(device: torch.device, width: int) -> int:
     """Tokens per batch: what stays in a CPU's cache, or what a GPU's free memory allows."""
     if device.type != "cuda":
         return 2048
-    free, _ = torch.cuda.mem_get_info(device)
     bytes_per_token = 160 * width  # Activations, and attention's padded copies of them.
-    return max(256, min(16_384, free // 2 // bytes_per_token))
+    return max(256, min(16_384, free_bytes_of(device) // 2 // bytes_per_token))

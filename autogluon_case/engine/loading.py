@@ -124,7 +124,7 @@ def load_model(
     Of a plain checkpoint only that is read, and only its first ``layers``. Any other is loaded
     whole, exactly as transformers would for generating text.
     """
-    from transformers import AutoModel, AutoModelForCausalLM
+    from transformers import AutoModel, AutoModelForCausalLM, FineGrainedFP8Config
 
     config, plain = load_config(source), is_plain(source)
     if (source.folder() / "adapter_config.json").exists() and not find_spec("peft"):
@@ -140,6 +140,9 @@ def load_model(
             _WRAPPED_BACKBONE: "model." if head else "",
             r"^language_model\.lm_head\.": "lm_head.",
         }
+    if (getattr(config, "quantization_config", None) or {}).get("quant_method") == "fp8":
+        # Beside a card, transformers would else keep layers that only that card can run.
+        options["quantization_config"] = FineGrainedFP8Config(dequantize=True)
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         options["attn_implementation"] = "eager"  # The fused kernels leave soft-capping out.
     with reading(source) as folder:

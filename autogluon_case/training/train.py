@@ -123,7 +123,7 @@ def train_tlm(
         eval_dataset=tasks(held_out, size=eval_samples) if held_out else None,
         callbacks=[MarkCheckpoints(folder)],
     )
-    trainer.accelerator.wait_for_everyone()  # All have checked the folder before one writes to it.
+    _wait_for_all()  # All have checked the folder before one writes to it.
     if trainer.is_world_process_zero():
         folder.record(settings)
     trainer.train(resume_from_checkpoint=folder.last_checkpoint())
@@ -133,7 +133,7 @@ def train_tlm(
         load_tokenizer(source).save_pretrained(folder.path)
         chosen.save(folder.path)
         folder.record(settings, trainer.state.log_history)
-    trainer.accelerator.wait_for_everyone()
+    _wait_for_all()
     return folder.path
 
 
@@ -147,6 +147,12 @@ def _hold_out(
     held_out = list(islice((t for t in shuffled if tasks.try_table(t, rng)), count + 1))[:-1]
     gone = {*tasks.skipped, *(table.name for table in held_out)}
     return [table for table in tables if table.name not in gone], held_out
+
+
+def _wait_for_all() -> None:
+    """accelerate's own barrier asks for a card for each process, even when they train on CPUs."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.barrier()
 
 
 def _arguments(
