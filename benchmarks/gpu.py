@@ -68,7 +68,8 @@ def measure(config: Any) -> dict[str, float]:
     with CARD:
         model = hf.AutoModel.from_config(config, dtype=torch.bfloat16).eval()
     ours = Backbone(copy.deepcopy(model), readout.depth, CARD)
-    prefix, found = rng.integers(3, 49152, PREFIX_TOKENS).tolist(), {}
+    prefix = rng.integers(3, 49152, PREFIX_TOKENS).tolist()
+    found: dict[str, float] = {}
     for name, (count, fewest, most) in ROWS.items():
         rows = [rng.integers(3, 49152, n).tolist() for n in rng.integers(fewest, most, count)]
         queries = [Query(row, [(0, 4), (4, 9)]) for row in rows]

@@ -11,7 +11,7 @@ from autogluon_case.engine import hub
 from autogluon_case.planning import catalogue
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL as E5
-from autogluon_case.table.languages import is_prose
+from autogluon_case.table.languages import kind_of_text
 from autogluon_case.table.spec import Table
 from tests import tiny
 
@@ -36,7 +36,7 @@ def many_rows(monkeypatch, count):
 def test_prose_is_told_from_titles_and_short_cells(kind):
     names = tiny.table(30)["name"]
     frame = pd.DataFrame({"name": names, "text": names.map(CELLS[kind].format)})
-    assert is_prose(Table.judge(frame), ["name", "text"]) is (kind == "review")
+    assert (kind_of_text(Table.judge(frame), ["name", "text"]) == "prose") is (kind == "review")
 
 
 def test_other_languages_get_the_multilingual_model(log):

@@ -18,10 +18,9 @@ from sklearn.pipeline import make_pipeline
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeClassifier, CASETransformer, prompt_text
 from autogluon_case.heads.outputs import Classes
+from autogluon_case.table.column import Column
 from autogluon_case.table.grams import count_grams
-from autogluon_case.table.kinds import Column
-from autogluon_case.table.languages import is_foreign
-from autogluon_case.table.quantities import Quantity
+from autogluon_case.table.languages import kind_of_text
 from autogluon_case.table.spec import Table
 from tests import tiny
 from tests.test_probe import as_blocks, split_fit
@@ -59,34 +58,7 @@ def random_strings(alphabet, length):
     ids=lambda value: value if isinstance(value, str) else value[5][-20:],
 )
 def test_kinds(kind, values):
-    assert Column.judge(pd.Series(values)).kind == kind
-
-
-@pytest.mark.parametrize(
-    ("values", "numbers"),
-    [
-        (["$1,234.56", "$7", "-$2.50", "($3.00)"], [1234.56, 7, -2.5, -3]),
-        (["12,50", "1.234,5", "3"], [12.5, 1234.5, 3]),
-        (["45 kg", "4.5kg", "1 200 KG"], [45, 4.5, 1200]),
-        (["7%", "12.5 %", "−1%"], [7, 12.5, -1]),
-        (["1\u202f234,56 €", "0,5 €"], [1234.56, 0.5]),
-        (["1,050", "2,300,000", "12,34,567"], [1050, 2300000, 1234567]),
-        (["1.050", "1e-3"], [1.05, 0.001]),
-        (["1,050", "2,300", "7"], None),
-        (["45 kg", "100 lb"], None),
-        (["2024-01-05", "2023-12-01"], None),
-        (["1.2.3", "4.5.6"], None),
-    ],
-)
-def test_numbers_typed_as_text(values, numbers):
-    quantity = Quantity.of(values)
-    assert (quantity and quantity.parse(values).tolist()) == numbers
-
-
-@given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=20), st.sampled_from([",.", ".,", " ,"]))
-def test_any_amount_reads_back(amounts, marks):
-    texts = [f"{a:,.2f} EUR".translate(str.maketrans(",.", marks)) for a in amounts]
-    np.testing.assert_allclose(Quantity.of(texts).parse(texts), amounts, atol=0.0051)
+    assert Column.judge(pd.Series(values))[0].kind == kind
 
 
 def column_that_decides(kind, n=400):
@@ -175,7 +147,7 @@ SENTENCES = {
 def test_foreign_text_is_told_from_english(language):
     frame = pd.DataFrame({"text": [f"{n[:2]} {SENTENCES[language].format(n)}" for n in NAMES]})
     foreign = language in ("es", "de", "ar", "zh")
-    assert is_foreign(Table.judge(frame), ["text"]) is foreign
+    assert (kind_of_text(Table.judge(frame), ["text"]) == "foreign") is foreign
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case.table.cells import cell_text, column_texts
+from autogluon_case.table.column import Column
 from autogluon_case.table.formats import PaperFormat, PlainFormat
-from autogluon_case.table.kinds import Column
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import Target
 from tests import tiny
@@ -152,7 +152,7 @@ def test_identifiers_and_hashes_are_not_read():
         uuid=[str(uuid.UUID(bytes=hashlib.md5(bytes([i])).digest())) for i in range(100)],
         user=[hashlib.sha1(bytes([i % 9])).hexdigest() for i in range(100)],
     )
-    assert {Column.judge(frame[name]).kind for name in ("row", "order", "uuid", "user")} == {
+    assert {Column.judge(frame[name])[0].kind for name in ("row", "order", "uuid", "user")} == {
         "identifier"
     }
     assert Table.judge(frame).spec.choose("auto") == ["kind", "place", "name"]

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from autogluon_case import CASEProbeClassifier
 from autogluon_case.encoders.blocks import Blocks, in_bytes
-from autogluon_case.encoders.ngrams import ROLES
+from autogluon_case.encoders.ngrams import UNITS
 from autogluon_case.heads.block_head import BlockHead
 from autogluon_case.heads.matrix_scaling import fit_matrix_scaling
 from autogluon_case.heads.outputs import Classes, Numbers, Quantiles, for_classes
@@ -54,7 +54,7 @@ def linear_head(output, blocks, y, seconds=None):
 def as_blocks(vectors=None, texts=None, levels=None, numbers=None):
     blocks = Blocks() if vectors is None else Blocks({"embedding of x": vectors.astype("f4")})
     if texts is not None:
-        blocks |= {f"{unit} of text": grams.count_grams(texts, unit) for unit in ROLES}
+        blocks |= {f"{unit} of text": grams.count_grams(texts, unit) for unit in UNITS}
     if levels is not None:
         blocks["categories"] = levels[:, None].astype(np.uint64)
     return blocks if numbers is None else blocks | {"numbers": numbers}

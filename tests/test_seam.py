@@ -373,7 +373,7 @@ def test_the_summary(fit, log, llama, clock):
     assert re.search(
         rf"{best:.4f} \S+ with our models, 0\.\d+ \(LightGBM\w*\) without", summary(log)
     )
-    assert len(summary(log).splitlines()) == 4
+    assert len(summary(log).splitlines()) == 6
 
 
 def test_the_summary_tells_of_all_that_was_cut(fit, log, generator):

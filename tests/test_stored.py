@@ -118,6 +118,15 @@ def test_the_less_usual_things_too(version, hub, tmp_path, monkeypatch):
         np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
 
 
+@pytest.mark.parametrize("version", VERSIONS[4:])
+def test_exports_are_read_as_they_were_at_fit(version, hub, tmp_path, monkeypatch):
+    expected = unpacked(f"exports-{version}", hub, tmp_path, monkeypatch)
+    stored = pickle.loads(Path("estimators.pkl").read_bytes()) | {"predictor": load("predictor")}
+    for name, values in expected["outputs"].items():
+        found = more.outputs(stored[name], expected["rows"])
+        np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+
+
 def test_a_bagged_probe_of_format_4_learns_from_extra_rows(hub, tmp_path, monkeypatch):
     unpacked("predictors-4", hub, tmp_path, monkeypatch)
     predictor = load("case-bagged")

@@ -16,7 +16,8 @@ class Blocks(dict[str, Block]):
     """A name is a role, or "<role> of <what>". The roles:
 
     - ``embedding``: a model's vectors, standardised, as floats or ``in_bytes``;
-    - ``characters``, ``words``: counts of a column's n-grams;
+    - ``characters``, ``words``: counts of a column's n-grams; ``tags``: of its tags;
+    - ``vectors``: a column of the user's own vectors, standardised and ``in_bytes``;
     - ``categories``: a hash of each level; ``numbers``: floats, with NaN for gaps;
     - ``cells``: a vector for each cell; ``stacked``: other models' predictions.
     """

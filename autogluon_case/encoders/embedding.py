@@ -43,11 +43,13 @@ class Embedding:
     def fit(
         cls, encoder: EncoderSet, table: Table, n_components: int, run: Run, rows_for_heads: int = 0
     ) -> tuple["Embedding", Sample]:
-        drawn = np.random.default_rng(0).permutation(len(table))[:SAMPLE_ROWS]
-        rows = np.union1d(drawn, encoder.rows_to_fit())
+        hashes = table.only(encoder.columns).hashes()
+        order = np.argsort(hashes, kind="stable")  # So that the rows' own order changes nothing.
+        is_drawn = np.zeros(len(table), dtype=bool)
+        is_drawn[np.linspace(0, len(table) - 1, min(len(table), SAMPLE_ROWS)).astype(int)] = True
+        rows = order[is_drawn | np.isin(order, encoder.rows_to_fit())]
         vectors, widths = _side_by_side(encoder.fit(table, rows, run))
-        hashes = table.take(rows).only(encoder.columns).hashes()
-        first = ~hashes.duplicated()
+        first = ~(hashes := hashes[rows]).duplicated()
         projection = Projection.fit(vectors, n_components, encoder.standardize)
         width = max(_FEWEST_COMPONENTS, MAX_BLOCK_BYTES // max(1, rows_for_heads))
         narrowing = _narrowing(vectors, width) if width < vectors.shape[1] else None

@@ -15,7 +15,8 @@ from autogluon_case.table.cells import LONG_CELL_CHARS
 from autogluon_case.table.grams import Unit, count_grams
 from autogluon_case.table.spec import Names, Table
 
-ROLES = get_args(Unit)
+UNITS = get_args(Unit)
+ROLES = (*UNITS, "tags")  # Of all blocks of counts.
 _MAX_COLUMNS = 8
 _FIT_ROWS = 10_000
 _REDUCED_FEATURES = 1 << 12
@@ -33,12 +34,13 @@ class NgramEncoder:
 
     columns: list[str]
     cell_chars: int = LONG_CELL_CHARS
+    trims: bool = False  # Leaves out a column's boilerplate.
 
     def encode(self, table: Table) -> Blocks:
         blocks = Blocks()
         for name in self.columns:
-            texts = table.texts(name, limit=self.cell_chars)
-            blocks |= {f"{unit} of {name}": count_grams(texts, unit) for unit in ROLES}
+            texts = table.texts(name, limit=self.cell_chars, trimmed=self.trims)
+            blocks |= {f"{unit} of {name}": count_grams(texts, unit) for unit in UNITS}
         return blocks
 
 
@@ -102,6 +104,5 @@ class ReducedTfidf:
                 steps[name] = tfidf, svd.fit(weights).components_
         return cls(steps)
 
-    def __call__(self, blocks: Blocks) -> np.ndarray | None:
-        parts = [tfidf(blocks[name]) @ axes.T for name, (tfidf, axes) in self.steps.items()]
-        return np.hstack(parts) if parts else None
+    def __call__(self, blocks: Blocks) -> list[np.ndarray]:
+        return [tfidf(blocks[name]) @ axes.T for name, (tfidf, axes) in self.steps.items()]

@@ -3,44 +3,53 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.storage.state import record
-from autogluon_case.table.cells import text_hashes
+from autogluon_case.table.cells import WHOLE, text_hashes
+from autogluon_case.table.readings.base import FEW_VALUES
 from autogluon_case.table.spec import Table
-
-_LEVEL_CHARS = 256
-_DATE_PARTS = ("month", "day", "dayofweek", "hour")
 
 
 @record("table encoder")
 @dataclass(frozen=True)
 class TableEncoder:
-    """``levels`` has the hashes of each column's repeated values. Any other value becomes 0."""
+    """``levels`` has the hashes of each column's repeated values. Any other value becomes 0.
+
+    In a column of numbers, those are its stray words, such as "free".
+    """
 
     levels: dict[str, np.ndarray]
+    numbered: list[str]
+    level_chars: int = WHOLE
 
     @classmethod
     def fit(cls, table: Table) -> "TableEncoder":
-        levels = {}
-        for name, column in table.spec.columns.items():
-            if column.kind == "digit code" or not (column.quantity or column.is_date):
-                hashes, counts = np.unique(_hashes(table, name), return_counts=True)
-                levels[name] = hashes[counts > 1]  # A level seen once is the n-grams' to read.
-        return cls(levels)
+        levels, columns = {}, sorted(table.spec.columns.items())
+        for name, column in columns:
+            if column.kind == "digit code" or not (
+                column.reading.is_whole_cell or column.kind == "vector"
+            ):
+                levels[name] = _repeated(_hashes(table, name, WHOLE))
+            elif column.is_number and not column.is_typed:
+                gaps = table.only([name]).take(np.isnan(table.numbers(name)[:, 0]))
+                if 1 < len(words := _repeated(_hashes(gaps, name, WHOLE))) <= FEW_VALUES:
+                    levels[name] = words
+        return cls(levels, [name for name, column in columns if column.width])
 
     def encode(self, table: Table) -> Blocks:
-        hashes = [(_hashes(table, name), known) for name, known in self.levels.items()]
-        categories = [found * np.isin(found, known) for found, known in hashes]
-        columns = table.spec.columns.items()
-        numbers = [table.numbers(name) for name, column in columns if column.quantity]
-        for dates in (table.dates(name) for name, column in columns if column.is_date):
-            numbers.append((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy())
-            numbers += [getattr(dates.dt, part).to_numpy(float) for part in _DATE_PARTS]
-        found = {"categories": categories, "numbers": numbers}
+        known = self.levels.items()
+        hashes = [(_hashes(table, name, self.level_chars), levels) for name, levels in known]
+        categories = [found * np.isin(found, levels) for found, levels in hashes]
+        found = {"categories": categories, "numbers": [*map(table.numbers, self.numbered)]}
         return Blocks({role: np.column_stack(parts) for role, parts in found.items() if parts})
 
 
-def _hashes(table: Table, name: str) -> np.ndarray:
-    return text_hashes(table.texts(name, limit=_LEVEL_CHARS))
+def _hashes(table: Table, name: str, chars: int) -> np.ndarray:
+    return text_hashes(table.texts(name, limit=chars))
+
+
+def _repeated(hashes: np.ndarray) -> np.ndarray:
+    """A level seen once is the n-grams' to read."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    return distinct[counts > 1]

@@ -9,7 +9,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from autogluon_case.storage.stored import Stored
-from autogluon_case.table.frames import as_frame, select, to_pandas
+from autogluon_case.table.frames import are_records, as_frame, select, to_pandas
 from autogluon_case.table.spec import Table, TableSpec
 
 
@@ -50,23 +50,36 @@ class TableEstimator(Stored, BaseEstimator):
         if all(isinstance(name, str) for name in getattr(to_pandas(X), "columns", [None])):
             self.feature_names_in_ = np.array(self._column_names, dtype=object)
 
+    @property
+    def readings_(self) -> dict[str, str]:
+        """As what each column was read."""
+        read = self._columns_read()
+        return {
+            n: (n in read and self.spec_[n].describe()) or "nothing" for n in self._column_names
+        }
+
     def _columns_read(self) -> list[str]:
         raise NotImplementedError
 
     def _fitted_table(self, X: Any) -> Table:
         """The columns of ``X`` that are read."""
         check_is_fitted(self)
-        if hasattr(X, "columns"):
-            frame = as_frame(X, only=self._columns_read())
+        read = self._columns_read()
+        if hasattr(X, "columns") or are_records(X):
+            frame = as_frame(X, only=read)
+            if are_records(X) and frame.shape[1]:  # A dict may leave out what it lacks.
+                frame = frame.reindex(columns=read)
         else:
             frame = as_frame(X)
+            if not len(frame):
+                frame = frame.reindex(columns=range(self.n_features_in_))
             if frame.shape[1] != self.n_features_in_:
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{self.n_features_in_} features as input."
                 )
             frame.columns = pd.Index(self._column_names)
-        return Table(select(frame, self._columns_read()), self.spec_)
+        return self.spec_.read(select(frame, read))
 
 
 class TableTransformer(TransformerMixin, TableEstimator):

@@ -115,7 +115,8 @@ class CellTransformer(TableTransformer):
 
     def transform(self, X: Any) -> pd.DataFrame:
         table, names = self._fitted_table(X), self.get_feature_names_out()
-        parts = [self.project(self.embed(chunk.frame)) for chunk in table.chunks(_ROWS_AT_ONCE)]
+        cells = (self.encoder_.encode(rows, self.runtime()) for rows in table.chunks(_ROWS_AT_ONCE))
+        parts = [self.project(each) for each in cells]
         values = np.vstack([np.empty((0, len(names)), dtype=np.float32), *parts])
         return pd.DataFrame(values, index=table.frame.index, columns=names)
 

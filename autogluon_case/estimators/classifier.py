@@ -115,13 +115,14 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         return self.prompt_.row_format().queries(table)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        frame = self._fitted_table(X).frame
+        table, row_format = self._fitted_table(X), self.prompt_.row_format()
         device = hardware.choose_device(hardware.if_present(self.device))
         scorer = load_scorer(self.prompt_.source, device, hardware.choose_dtype(self.dtype, device))
-        scores = np.empty((len(frame), len(self.classes_)))
-        starts = range(0, len(frame), _ROWS_AT_ONCE)
+        scores = np.empty((len(table), len(self.classes_)))
+        starts = range(0, len(table), _ROWS_AT_ONCE)
         for start in tqdm(starts, desc="CASE", delay=2, disable=not self.verbose):
-            rows = [tuple(ids) for ids in self.tokenize(frame.iloc[start : start + _ROWS_AT_ONCE])]
+            chunk = table.take(slice(start, start + _ROWS_AT_ONCE))
+            rows = [tuple(ids) for ids in row_format.queries(chunk)]
             distinct = sorted(set(rows))
             found = scorer.log_probabilities(self.prefix_ids_, distinct, self.class_ids_)
             scores[start : start + len(rows)] = found[[distinct.index(row) for row in rows]]

@@ -1,5 +1,6 @@
 """The probe as scikit-learn estimators that take a raw frame."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
 from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import ngram_columns
 from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.estimators.base import draw_seed, training_frame
@@ -22,6 +24,8 @@ from autogluon_case.storage.state import stable_name
 from autogluon_case.table.frames import to_pandas
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import as_labels
+
+logger = logging.getLogger("autogluon.case")
 
 _ROWS_AT_ONCE = 10_000
 
@@ -52,10 +56,16 @@ class ProbeEstimator(EmbeddingParameters):
         budget = Budget().within(self.time_limit)
         features, table, transformer = budget.for_features(), Table.judge(frame), None
         named = table.spec.named(self.columns)
+        for doubt in table.spec.doubts():
+            logger.warning(doubt)
+        # The fit draws rows at random, and their order in the frame must not sway it.
+        order = np.lexsort((weight, targets, table.hashes()))
+        table, labels = table.take(order), labels.iloc[order]
+        targets, weight = targets[order], weight[order]
         with self._threads():
             ngrams = size_ngrams(table, ngram_columns(table, named), features)
-            typed = TableEncoder.fit(table)
-            blocks = ngrams.encode(table) | typed.encode(table)
+            typed, lists = TableEncoder.fit(table), ListEncoder.fit(table)
+            blocks = ngrams.encode(table) | typed.encode(table) | lists.encode(table)
             if named or table.spec.of_kinds("words"):
                 kind = "classification" if isinstance(output, Classes) else "regression"
                 own = {"time_limit": None, "target_type": kind, "n_components": 1}
@@ -68,13 +78,9 @@ class ProbeEstimator(EmbeddingParameters):
             size = size_probe(blocks, int(np.count_nonzero(weight)), output.n_outputs, budget)
             probe = Probe(output, size, draw_seed(self.random_state))
             probe.fit(blocks, targets, weight, budget)
-        self.transformer_, self.ngrams_, self.table_, self.probe_ = (
-            transformer,
-            ngrams,
-            typed,
-            probe,
-        )
-        self.word_columns_ = table.spec.of_kinds("words", "code", among=named)
+        self.transformer_, self.probe_ = transformer, probe
+        self.ngrams_, self.table_, self.lists_ = ngrams, typed, lists
+        self.word_columns_ = table.spec.of_kinds("words", "code", "ids", among=named)
         self._record_columns(X, frame, table.spec)
 
     def explain(self, X: Any, verbose: bool = True) -> Any:
@@ -93,7 +99,7 @@ class ProbeEstimator(EmbeddingParameters):
         return np.concatenate([np.empty((0, *width)), *parts])
 
     def _blocks(self, table: Table) -> Blocks:
-        blocks = self.ngrams_.encode(table) | self.table_.encode(table)
+        blocks = self.ngrams_.encode(table) | self.table_.encode(table) | self.lists_.encode(table)
         return blocks | self.transformer_.apply(table, True).blocks if self.transformer_ else blocks
 
 

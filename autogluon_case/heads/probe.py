@@ -61,6 +61,8 @@ class Probe(Head):
         embedding, table = [*features.of("embedding")], [*features.of("categories", "numbers")]
         if size.landmarks and embedding:
             terms.append(Kernel(embedding, landmarks, _SHARPNESS, by_angle=True))
+        for name in features.of("vectors") if size.landmarks else ():
+            terms.append(Kernel([name], landmarks, _SHARPNESS, by_angle=False))
         if size.landmarks and table:
             fewer = landmarks[: max(size.landmarks // 2, min(size.landmarks, _LANDMARKS // 2))]
             terms.append(Kernel(table, fewer, _SHARPNESS, by_angle=False))
@@ -84,6 +86,7 @@ class Probe(Head):
         embedding = enumerate(blocks.of("embedding").values())
         features = Blocks({f"embedding of {n}": in_floats(block) for n, block in embedding})
         ngrams = {name: tfidf(blocks[name]) for name, tfidf in self.tfidfs.items()}
+        features |= {name: in_floats(block) for name, block in blocks.of("vectors").items()}
         return features | blocks.of("stacked") | ngrams | self.table(blocks)
 
 

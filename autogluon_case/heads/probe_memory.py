@@ -11,7 +11,7 @@ from autogluon_case.heads.table_features import SPLINES
 
 
 def dense_width(blocks: Blocks) -> int:
-    given = sum(block.shape[1] for block in blocks.of("embedding", "stacked").values())
+    given = sum(block.shape[1] for block in blocks.of("embedding", "vectors", "stacked").values())
     return given + (1 + SPLINES) * _count_numbers(blocks)
 
 
@@ -22,7 +22,9 @@ def peak_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> int:
     embedding = dense - (1 + SPLINES) * n_numbers
     grams = [n_rows * block.nnz / block.shape[0] for block in sample.of(*ROLES).values()]
     categories = sum(block.shape[1] for block in sample.of("categories").values())
-    held = n_rows * (5 * dense + 6 * landmarks + 40 * categories) + 14 * sum(grams)
+    held = n_rows * (
+        5 * dense + (6 + 4 * len(sample.of("vectors"))) * landmarks + 40 * categories
+    ) + 14 * sum(grams)
     # N-grams repeat, so their vocabulary grows more slowly than their count.
     features = [min(count, 25 * count**0.6, max_features(n_outputs)) for count in grams]
     coefficients = 4 * n_outputs * (dense + 2 * landmarks + sum(features))

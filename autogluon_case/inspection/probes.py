@@ -13,6 +13,7 @@ from autogluon_case.table.targets import as_labels
 
 OTHERS = "other features"
 GROUPS = {"embedding": "CASE", "characters": "n-grams", "words": "n-grams"}  # By a block's role.
+GROUPS |= {"tags": "tags", "vectors": "vectors"}
 
 
 def explain_probe(probe: ProbeEstimator, X: Any, verbose: bool) -> Explanation:

@@ -1,11 +1,10 @@
 """The readers that ``model="auto"`` picks from. docs/figures.md has the measurements."""
 
 from math import inf
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from autogluon_case.planning.budget import MANY_ROWS
-
-Text = Literal["names", "prose", "foreign"]  # The first two are English.
+from autogluon_case.table.languages import Text
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 DEFAULT_SENTENCE_MODEL = "intfloat/e5-small-v2"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.encoders.ngrams import ROLES, NgramEncoder, Tfidf
+from autogluon_case.encoders.ngrams import ROLES, UNITS, NgramEncoder, Tfidf
 from autogluon_case.heads.probe import FEWEST_LANDMARKS, ProbeSize
 from autogluon_case.heads.probe_memory import dense_width
 from autogluon_case.planning.budget import SHARES, TIMED_ROWS, Budget
@@ -28,7 +28,7 @@ _FIRST_TREE_ROWS = 1000
 def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncoder:
     """Cells are cut until their counts fit in time and in memory."""
     sample = table.sample(TIMED_ROWS)
-    cells = [text for name in columns for text in sample.texts(name, limit=LONG_CELL_CHARS)]
+    cells = [t for n in columns for t in sample.texts(n, limit=LONG_CELL_CHARS, trimmed=True)]
     if not cells:
         return NgramEncoder([])
     most: float = MOST_COUNTED_CHARS
@@ -36,7 +36,7 @@ def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncode
         trial = list(dict.fromkeys(text[:_TRIAL_CHARS] for text in cells[:: len(columns)]))
 
         def count() -> float:
-            for unit in ROLES:
+            for unit in UNITS:
                 count_grams(trial, unit)
             return sum(len(text) + _CHARS_FOR_A_CELL for text in trial)
 
@@ -49,7 +49,7 @@ def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncode
         chars = max(_FEWEST_CELL_CHARS, min(chars, int(lengths.max())) // 2)
         if chars == _FEWEST_CELL_CHARS:
             break
-    return NgramEncoder(columns, chars)
+    return NgramEncoder(columns, chars, trims=True)
 
 
 def size_probe(blocks: Blocks, n_rows: int, n_outputs: int, budget: Budget) -> ProbeSize:
@@ -70,7 +70,7 @@ def size_probe(blocks: Blocks, n_rows: int, n_outputs: int, budget: Budget) -> P
     solving = _SOLVER_PASSES * max(n_outputs, 24)  # Narrow products are bound by memory.
     while True:
         landmarks = min(size.rows, size.landmarks)
-        read = entries["words"] + entries["characters"] * size.reads_characters
+        read = entries["words"] + entries["tags"] + entries["characters"] * size.reads_characters
         ngrams = size.rows * read * per_entry * (4 + solving / 400)
         kernels = size.rows * landmarks * (2 * width + 4 * landmarks + 6 * solving) * per_flop
         linear = size.rows * width * (4 * solving + 2000) * per_flop

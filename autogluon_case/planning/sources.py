@@ -13,8 +13,8 @@ from autogluon_case.engine.source import ModelSource
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning import catalogue
 from autogluon_case.planning.budget import SECONDS_TO_IMPORT, SHARES, Budget
-from autogluon_case.planning.catalogue import DEFAULT_MODEL, Text
-from autogluon_case.table.languages import is_foreign, is_prose
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
+from autogluon_case.table.languages import kind_of_text
 from autogluon_case.table.spec import Table
 
 Model = str | os.PathLike[str]
@@ -47,9 +47,8 @@ def suited(
 
     ``prefers_default`` keeps to the default model on any text that it can read.
     """
-    text: Text = "foreign" if is_foreign(table, columns) else "names"
-    if text == "names" and not prefers_default and is_prose(table, columns):
-        text = "prose"
+    if (text := kind_of_text(table, columns)) == "prose" and prefers_default:
+        text = "names"
     most_rows = {e.name: e.suits[text] for e in catalogue.CATALOGUE if text in e.suits}
     may_be_many = any(most <= len(table) for most in most_rows.values())
     rows = table.only(columns).hashes().nunique() if may_be_many else 0

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import torch
 from autogluon.common.features.feature_metadata import FeatureMetadata
-from autogluon.common.features.types import S_TEXT_EMBEDDING_DR
+from autogluon.common.features.infer_types import get_type_map_raw
+from autogluon.common.features.types import S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM
 from autogluon.features.generators import AbstractFeatureGenerator
 
 from autogluon_case.engine.hardware import limit_threads
@@ -20,12 +21,18 @@ from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin import side_column
 from autogluon_case.plugin.priming import priming_rows
 from autogluon_case.plugin.side_column import Carrier, Columns
-from autogluon_case.plugin.stock_features import composed, default_generator, hashable
+from autogluon_case.plugin.stock_features import (
+    composed,
+    default_generator,
+    hashable,
+    plainly,
+    whole_vectors,
+)
 from autogluon_case.plugin.task import Added, Report, Result, Task
 from autogluon_case.storage.state import stable_name
 from autogluon_case.storage.stored import Stored
-from autogluon_case.table.frames import as_frame, row_hashes
-from autogluon_case.table.spec import Table
+from autogluon_case.table.frames import as_frame
+from autogluon_case.table.spec import Table, TableSpec
 from autogluon_case.table.targets import as_labels
 
 logger = logging.getLogger("autogluon.case")
@@ -41,6 +48,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
     a nested generator leaves its own in the ``_inbox`` of the one around it.
     """
 
+    spec_: TableSpec
     features_in: list[str]
     feature_metadata: FeatureMetadata
     feature_metadata_in: FeatureMetadata
@@ -78,7 +86,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         if self.is_fit():
             name = type(self).__name__
             raise ValueError(f"This {name} is already fit to a table. Make a new {name}.")
-        frame = hashable(as_frame(X))
+        frame = as_frame(X)
         if side_column.NAME in frame:
             raise ValueError(f"The column name {side_column.NAME!r} is reserved. Rename it.")
         if y is not None:
@@ -105,35 +113,70 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         task, self.task = self.task or Task(y, kwargs.get("problem_type"), budget), None
         fewer_cpus = task.num_cpus and task.num_cpus < torch.get_num_threads()
         self.num_cpus_ = task.num_cpus if fewer_cpus else None
-        self.composes_text_, self.carrier_ = True, Carrier()
+        self.composes_text_, self.reads_lists_, self.carrier_ = True, True, Carrier()
         self.base_ = self._new_base(task, len(X))
-        given = (
-            None if not self.base_ or self.base_.feature_metadata_in else self.feature_metadata_in
-        )
+        report, start = Report(), task.budget.clock()
+        rows, labels, table = self._judge(X, task)
+        report.seconds = task.budget.clock() - start
+        declared = None if self.__dict__.pop("_infers_types", False) else self.feature_metadata_in
+
+        def fit_base(frame: pd.DataFrame) -> pd.DataFrame:
+            given = None if self.base_.feature_metadata_in else copy.deepcopy(declared)
+            out = self.base_.fit_transform(frame, y, given, **kwargs)
+            if declared is None:
+                self.feature_metadata_in = _with_special_types(self.feature_metadata_in, self.base_)
+            return out
+
         task.taken.update(X.columns)
-        out, packed = self._from_base(
-            X, lambda rows: self.base_.fit_transform(rows, y, copy.deepcopy(given), **kwargs)
-        )
+        out, packed = self._from_base(X, table, fit_base)
         types = self.base_.feature_metadata.type_group_map_special if self.base_ else {}
         special = copy.deepcopy(dict(types))
         task.taken.update(out.columns)
-        added = self._fit_or_recall(X, task)
+        added = self._fit_or_recall(rows, labels, table, task, report)
         task.taken.update(added.columns)
         self._packed = [*packed, added.packed]
         self.added_columns_ = [name for name in added.columns if self._is_embedding(name)]
+        if tags := [name for name in added.columns if name.startswith("tag_")]:
+            special.setdefault(S_TEXT_NGRAM, []).extend(tags)
         if self.added_columns_:
             special.setdefault(S_TEXT_EMBEDDING_DR, []).extend(self.added_columns_)
-            self._correct_the_log()
+        if added.columns.shape[1]:
+            self._correct_the_log(added.columns.shape[1])
         return pd.concat([out, added.columns], axis=1, copy=False), special
 
     def _transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        out, packed = self._from_base(X := hashable(X), lambda rows: self.base_.transform(rows))
-        added = self._add_or_recall(X)
+        table = self.spec_.read(X if self.reads_lists_ else hashable(X))
+        out, packed = self._from_base(X, table, lambda rows: self.base_.transform(rows))
+        added = self._add_or_recall(table)
         out = pd.concat([out, added.columns], axis=1, copy=False)
         return self._send(out, [*packed, added.packed])
 
+    def _infer_feature_metadata_in(self, X: pd.DataFrame) -> FeatureMetadata:
+        """The base infers the special types, from the columns as it gets them."""
+        self._infers_types = True
+        return FeatureMetadata(get_type_map_raw(X))
+
+    def _judge(self, X: pd.DataFrame, task: Task) -> tuple[Table, Any, Table]:
+        """The rows to fit on, their labels, and ``X`` as it is read."""
+        if task.earlier is not None:
+            self._known = next(task.earlier)
+            self.__dict__.update(self._known.state)
+            return (table := self.spec_.read(X)), None, table
+        frame, labels = priming_rows(X, task.labels, self.prime_from, self.label)
+        rows = Table.judge(frame)
+        self.spec_ = rows.spec
+        is_all = self.prime_from is None and len(rows) == len(X)
+        return rows, labels, rows if is_all else self.spec_.read(X)
+
+    def _for_base(self, X: pd.DataFrame, table: Table) -> pd.DataFrame:
+        """A user's own generator gets the cells as they came."""
+        if isinstance(self.base_, AppendingGenerator):
+            return X.copy(deep=False)
+        X = hashable(whole_vectors(X, table) if self.base else plainly(table))
+        return composed(X) if self.composes_text_ else X
+
     def _from_base(
-        self, X: pd.DataFrame, call: Callable[[pd.DataFrame], pd.DataFrame]
+        self, X: pd.DataFrame, table: Table, call: Callable[[pd.DataFrame], pd.DataFrame]
     ) -> tuple[pd.DataFrame, list[Columns]]:
         if not self.base_:
             return X[[]], []
@@ -143,7 +186,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
             try:
                 for generator in inner:
                     generator._inbox = inbox
-                out = call(composed(X) if self.composes_text_ else X.copy(deep=False))
+                out = call(self._for_base(X, table))
             finally:
                 for generator in inner:
                     generator._inbox = None
@@ -157,35 +200,36 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         self._inbox.append((self, packed))
         return out
 
-    def _fit_or_recall(self, X: pd.DataFrame, task: Task) -> Added:
-        if task.earlier is not None:
-            self._known = next(task.earlier)
-            self.__dict__.update(self._known.state)
+    def _fit_or_recall(
+        self, rows: Table, labels: Any, table: Table, task: Task, report: Report
+    ) -> Added:
+        if task.earlier is not None and self._known:
             task.results.append(self._known)
-            return self._add_or_recall(X)
-        start, report = task.budget.clock(), Report()
-        frame, labels = priming_rows(X, task.labels, self.prime_from, self.label)
-        rows = Table.judge(frame)
-        self.spec_ = rows.spec
+            return self._add_or_recall(table)
+        start = task.budget.clock()
         self.raw_columns_: list[str] = []
         with limit_threads(self.num_cpus_):
-            added = self._fit_own(rows, labels, Table(X, rows.spec), task, report)
-        report.seconds = task.budget.clock() - start
+            added = self._fit_own(rows, labels, table, task, report)
+        report.seconds += task.budget.clock() - start
+        report.notes += self.spec_.doubts()
+        report.readings = {name: self.spec_[name].describe() for name in self.raw_columns_}
+        report.columns = list(self.spec_.columns)
+        report.of_base = self.base_.features_in if self.base_ else []
         state = {k: v for k, v in vars(self).items() if k.endswith("_") and k != "base_"}
-        kept = (row_hashes(X[self.raw_columns_]), added) if task.keeps_rows else ()
+        kept = (table.only(self.raw_columns_).hashes(), added) if task.keeps_rows else ()
         task.results.append(Result(report, state, *kept))
         return added
 
-    def _add_or_recall(self, X: pd.DataFrame) -> Added:
+    def _add_or_recall(self, table: Table) -> Added:
         if (known := self._known) and known.hashes is not None and known.added is not None:
             first = np.flatnonzero(~known.hashes.duplicated())
-            places = known.hashes[first].get_indexer(row_hashes(X[self.raw_columns_]))
+            places = known.hashes[first].get_indexer(table.only(self.raw_columns_).hashes())
             if (places >= 0).all():
                 rows, (columns, packed) = first[places], known.added
                 packed = {name: [values[row] for row in rows] for name, values in packed.items()}
-                return Added(columns.iloc[rows].set_axis(X.index), packed)
+                return Added(columns.iloc[rows].set_axis(table.frame.index), packed)
         with limit_threads(self.num_cpus_):
-            return self._added(Table(X, self.spec_))
+            return self._added(table)
 
     def _new_base(self, task: Task, n_rows: int) -> Any:
         if not self.base:
@@ -195,9 +239,9 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
             generator.task = replace(task, is_nested=True)
         return base
 
-    def _correct_the_log(self) -> None:
+    def _correct_the_log(self, n_added: int) -> None:
         """The base has just logged that what it dropped is useless, and may be left out."""
-        line = f"{type(self).__name__} adds {len(self.added_columns_)} columns."
+        line = f"{type(self).__name__} adds {n_added} columns."
         used = self.base_.features_in if self.base_ else self.raw_columns_
         if rescued := [name for name in self.raw_columns_ if name not in used]:
             line += f" It reads {rescued}, reported as unused above: keep them at prediction."
@@ -221,6 +265,13 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
     @property
     def _shows_progress(self) -> bool:
         return self.verbosity >= 2 and logger.isEnabledFor(logging.INFO)
+
+
+def _with_special_types(own: FeatureMetadata, base: AbstractFeatureGenerator) -> FeatureMetadata:
+    special = base.feature_metadata_in.keep_features(
+        [name for name in base.feature_metadata_in.get_features() if name in own.type_map_raw]
+    )
+    return FeatureMetadata(own.type_map_raw, special.type_group_map_special)
 
 
 def outermost(node: Any) -> list[AppendingGenerator]:

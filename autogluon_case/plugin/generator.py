@@ -9,6 +9,7 @@ from autogluon.features.generators import AbstractFeatureGenerator
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.embedding import Embedded
+from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import NgramEncoder, ReducedTfidf, ngram_columns
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.base import TimeBudgetError
@@ -19,9 +20,11 @@ from autogluon_case.plugin.appending import AppendingGenerator, free_names, logg
 from autogluon_case.plugin.task import Added, Report, Task
 from autogluon_case.storage.state import stable_name
 from autogluon_case.table.cells import LONG_CELL_CHARS
+from autogluon_case.table.readings.dates import Dates
 from autogluon_case.table.spec import MAX_AUTO_COLUMNS, Table
 
 _TFIDF_COMPONENTS = 20
+_STEMS = ("case_", "tfidf_", "number_", "tag_", "vector_")
 _TARGET_TYPES = {
     "binary": "classification",
     "multiclass": "classification",
@@ -96,22 +99,18 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.transformer_: CASETransformer | None = None
         self.tfidf_: ReducedTfidf | None = None
         self.ngrams_, self.feeds_probe_ = NgramEncoder([]), False
-        self.amounts_: list[str] = []
-        self.taken_ = sorted(n for n in task.taken if n.startswith(("case_", "tfidf_", "number_")))
+        self.taken_ = sorted(name for name in task.taken if name.startswith(_STEMS))
         spec, alone = rows.spec, self.base is False and not task.is_nested
         named = spec.named(self.params["columns"])
         embeds = bool(self.force or named or alone or spec.of_kinds("words"))
-        self.word_columns_, amounts = (
-            spec.of_kinds("words", "code", among=named),
-            spec.amounts(named),
-        )
-        odd_numbers = any(q and not q.is_plain for q in (spec[name].quantity for name in amounts))
-        if not (embeds or odd_numbers or spec.of_kinds("code")):
+        self.word_columns_ = spec.of_kinds("words", "code", "ids", among=named)
+        self.amounts_, self.lists_ = spec.amounts(named), ListEncoder.fit(rows, named)
+        if not (embeds or self.amounts_ or self.lists_.columns or spec.of_kinds("code")):
             report.notes.append("No column holds words, so nothing is added.")
             logger.info("CASE is skipped: no column holds words (force=True runs it).")
             return self._added(table)
         texts = ngram_columns(rows, named)
-        self.ngrams_, self.amounts_ = size_ngrams(table, texts, task.budget), amounts
+        self.ngrams_ = size_ngrams(table, texts, task.budget)
         if (chars := self.ngrams_.cell_chars) < LONG_CELL_CHARS:
             report.notes.append(f"To keep the limits, n-grams read {chars:,} characters of a cell.")
         counts = self.ngrams_.encode(table)
@@ -123,9 +122,10 @@ class CASEFeatureGenerator(AppendingGenerator):
             is_primed = self.prime_from is not None
             own = self.ngrams_.encode(rows) if is_primed else counts.take(slice(len(rows)))
             self.tfidf_ = ReducedTfidf.fit(own, components)
-        report.readers |= {"n-grams": self.ngrams_.columns, "as numbers": amounts}
-        report.feeds_probe = self.feeds_probe_ = bool(embedded or counts or amounts)
-        self.raw_columns_ = list(dict.fromkeys(c for read in report.readers.values() for c in read))
+        report.readers["n-grams"] = self.ngrams_.columns
+        read = [*report.readers.values(), self.amounts_, self.lists_.columns]
+        self.raw_columns_ = list(dict.fromkeys(name for names in read for name in names))
+        report.feeds_probe = self.feeds_probe_ = bool(self.raw_columns_)
         return self._assemble(table, embedded, counts)
 
     def _fit_model(
@@ -165,23 +165,29 @@ class CASEFeatureGenerator(AppendingGenerator):
         return self._assemble(table, embedded, self.ngrams_.encode(table))
 
     def _assemble(self, table: Table, embedded: Embedded | None, counts: Blocks) -> Added:
-        numbers, empty = [table.numbers(name) for name in self.amounts_], table.frame[[]]
+        lists, empty = self.lists_.encode(table), table.frame[[]]
         parts = {
-            "case": embedded.columns if embedded else None,
-            "tfidf": self.tfidf_(counts) if self.tfidf_ else None,
-            "number": np.column_stack(numbers) if numbers else None,
+            "case": [embedded.columns] if embedded else [],
+            "tfidf": self.tfidf_(counts) if self.tfidf_ else [],
+            "number": [self._numbers(table, name) for name in self.amounts_],
+            "tag": self.lists_.commonest_tags(lists),
+            "vector": self.lists_.components(lists),
         }
         frames = [
             pd.DataFrame(values, empty.index, free_names(stem, values.shape[1], self.taken_))
-            for stem, values in parts.items()
-            if values is not None
+            for stem, values in ((stem, np.hstack(p)) for stem, p in parts.items() if p)
         ]
-        blocks = embedded.blocks | counts if embedded else counts
+        blocks = (embedded.blocks if embedded else Blocks()) | counts | lists
         packed = self.carrier_.pack(table, blocks) if self.feeds_probe_ else {}
         return Added(pd.concat([empty, *frames], axis=1, copy=False), packed)
 
+    def _numbers(self, table: Table, name: str) -> np.ndarray:
+        """AutoGluon's own generator is given our dates, and makes their parts."""
+        has_parts = self.base is None and isinstance(table.spec[name].reading, Dates)
+        return table.numbers(name)[:, : 1 if has_parts else None]
+
     def _is_embedding(self, name: str) -> bool:
-        return not name.startswith("number_")
+        return not name.startswith(("number_", "tag_"))
 
 
 def _what_is_cut(transformer: CASETransformer, plan: Plan) -> list[str]:

@@ -21,7 +21,7 @@ from autogluon_case.table.cells import cell_text
 from autogluon_case.table.frames import as_frame, sample_rows, select
 
 # By a block's role, or the stem of a column's name.
-_GROUPS = GROUPS | {"case": "CASE", "tfidf": "n-grams"}
+_GROUPS = GROUPS | {"case": "CASE", "tfidf": "n-grams", "tag": "tags", "vector": "vectors"}
 _GROUPS |= dict.fromkeys(("cell", "cells"), "cell embeddings")
 _MOST_CLASSES_IN_LEGEND = 20
 _MOST_ROWS_SHUFFLED = 5000  # As in AutoGluon.
@@ -57,6 +57,7 @@ def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
         return predictor.predict_proba(frame)[predictor.class_labels]
 
     frame = select(as_frame(rows, only=names), names)
+    frame = generators[0].spec_.read(frame).frame  # Its words are those that the models read.
     return explain_rows(predict, frame, words, generators[0].spec_.typical(), verbose)
 
 
@@ -75,7 +76,7 @@ def grouped_importance(predictor: Any, data: Any, y: Any = None, **options: Any)
     carrier, transformed = generators[0].carrier_, predictor.transform_features(data)
     features = carrier.spread(transformed)
     ngrams = predictor.feature_metadata.get_features(required_special_types=[S_TEXT_NGRAM])
-    kinds = dict.fromkeys(ngrams, "words")
+    kinds = {name: "tag" if name.startswith("tag_") else "words" for name in ngrams}
     kinds |= {name: name.partition("_")[0] for each in generators for name in each.added_columns_}
     kinds |= {name: name[0] for name in features if isinstance(name, tuple)}
     groups = [_GROUPS.get(kinds.get(name, ""), OTHERS) for name in features]

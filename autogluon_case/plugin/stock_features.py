@@ -1,6 +1,7 @@
 """AutoGluon's own generators, and frames as they need them."""
 
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,12 @@ from autogluon.features.vectorizers import vectorizer_auto_ml_default
 from autogluon_case.planning import budget
 from autogluon_case.plugin.task import Task
 from autogluon_case.table.cells import column_texts
+from autogluon_case.table.readings.amounts import Amount
+from autogluon_case.table.readings.base import with_texts
+from autogluon_case.table.readings.dates import Dates, DoubtfulDates
+from autogluon_case.table.readings.flags import Flag
+from autogluon_case.table.readings.lists import Vectors
+from autogluon_case.table.spec import Table
 
 # AutoGluon's n-grams are dense, and its models copy them as floats. The probe has its own.
 _MOST_NGRAM_CELLS = 160_000_000
@@ -23,6 +30,46 @@ def default_generator(task: Task, n_rows: int) -> AutoMLPipelineFeatureGenerator
         most = _NGRAMS_ON_MANY_ROWS if n_rows >= budget.MANY_ROWS else counter.max_features
         counter.max_features = min(most, _MOST_NGRAM_CELLS // n_rows)
     return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | task.base_options)
+
+
+def plainly(table: Table) -> pd.DataFrame:
+    """Each column as our spec reads it, so that AutoGluon neither guesses at it nor fails on it."""
+    frame = table.frame.copy(deep=False)
+    for name in table.frame:
+        if name in table.spec and (plain := _plain(table, name)) is not None:
+            frame[name] = plain
+    return frame
+
+
+def _plain(table: Table, name: str) -> Any:
+    """Text or typed as it was at fit, or None if the cells will do as they are."""
+    column, cells = table.spec[name], table.frame[name]
+    reading, is_typed_now = column.reading, cells.dtype.kind in "iufb"
+    if isinstance(reading, Vectors):
+        return np.nan  # Our own columns stand for it.
+    if isinstance(reading, Dates):
+        seconds = table.numbers(name)[:, 0]
+        return (
+            reading.typed(seconds)
+            if column.is_typed
+            else with_texts(cells, reading.spell(seconds, False))
+        )
+    if isinstance(reading, DoubtfulDates) or (isinstance(reading, Amount) and reading.is_time):
+        return table.numbers(name)[:, 0]  # It would take "2:41:07" for a time of today.
+    if isinstance(reading, Amount) and column.is_typed:
+        return None if is_typed_now else table.numbers(name)[:, 0]
+    if column.is_number:
+        return with_texts(cells, table.spelt(name))
+    was_text = column.strips_markup and not isinstance(reading, Flag)
+    return with_texts(cells, table.texts(name)) if was_text and is_typed_now else None
+
+
+def whole_vectors(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """For one of ours inside another generator, which passes on only text."""
+    frame = frame.copy(deep=False)
+    for name in table.spec.read_as(Vectors, among=[n for n in frame if n in table.spec]):
+        frame[name] = [None if v is None else str(v.tolist()) for v in table.frame[name]]
+    return frame
 
 
 def hashable(frame: pd.DataFrame) -> pd.DataFrame:

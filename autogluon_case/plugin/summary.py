@@ -9,7 +9,7 @@ from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.appending import logger
 from autogluon_case.plugin.task import Report
 
-_MOST_NAMES = 8
+_MOST_NAMES = 30
 
 
 class Score(NamedTuple):
@@ -32,7 +32,7 @@ def log_summary(
         for reader, columns in report.readers.items()
         if columns
     ]
-    lines = []
+    lines = _how_columns_were_read(reports)
     if readers:
         lines.append(f"Read in {sum(r.seconds for r in reports):.1f} s by {'; '.join(readers)}")
     if readers and scores and _can_predict(predictor):
@@ -46,6 +46,23 @@ def log_summary(
         lines.append(f"Best validation {metric}: {_best(ours)} with our models{without}")
     lines += [note for report in reports for note in report.notes] + notes
     logger.info("\n\t".join(["CASE summary:", *lines]))
+
+
+def _how_columns_were_read(reports: list[Report]) -> list[str]:
+    readings = {name: what for report in reports for name, what in report.readings.items()}
+    groups: dict[str, list[str]] = {}
+    for name, what in readings.items():
+        groups.setdefault(what or "text", []).append(name)
+    others = list(
+        dict.fromkeys(n for report in reports for n in report.columns if n not in readings)
+    )
+    kept = {name for report in reports for name in report.of_base}
+    lines = {
+        "Columns read as": "; ".join(f"{what}: {_some(names)}" for what, names in groups.items()),
+        "Left to AutoGluon's own features:": _some([name for name in others if name in kept]),
+        "Read by nothing:": _some([name for name in others if name not in kept]),
+    }
+    return [f"{heading} {names}" for heading, names in lines.items() if names]
 
 
 def _can_predict(predictor: TabularPredictor) -> bool:
@@ -68,4 +85,4 @@ def _best(scores: list[Score]) -> str:
 
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return f"{names[:_MOST_NAMES]}{more}"
+    return f"{names[:_MOST_NAMES]}{more}" if names else ""

@@ -43,6 +43,9 @@ class Report:
     """``row_seconds`` is what a model adds for a new row at prediction, if that was asked for."""
 
     readers: dict[str, list[str]] = field(default_factory=dict)  # Who read which columns.
+    columns: list[str] = field(default_factory=list)
+    readings: dict[str, str] = field(default_factory=dict)  # Of those that were read, as what.
+    of_base: list[str] = field(default_factory=list)  # Those that the other generator kept.
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
     row_seconds: float = 0.0

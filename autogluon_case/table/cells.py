@@ -14,6 +14,7 @@ import pandas as pd
 
 MAX_CELL_CHARS = 4096
 LONG_CELL_CHARS = 100_000  # For the encoders that are cheap enough to read on.
+WHOLE = 1 << 40
 _MAX_ITEMS = 256
 _FLOAT32 = np.finfo(np.float32)
 _EXACT_IN_FLOAT32 = 2**24
@@ -26,7 +27,11 @@ def column_texts(column: pd.Series, *, short: bool, limit: int = MAX_CELL_CHARS)
             codes, values = pd.factorize(column)
             texts = [cell_text(value, short=short) for value in values] + [""]
             return [texts[code] for code in codes]
-        return [cell_text(value, short=short, limit=limit) for value in column.tolist()]
+        return [
+            # The commonest case, spared a call.
+            v[:limit] if type(v) is str and v.isascii() else cell_text(v, short=short, limit=limit)
+            for v in column.tolist()
+        ]
     except (TypeError, ValueError) as error:
         raise ValueError(f"Column {column.name!r} cannot be read as text: {error}") from error
 

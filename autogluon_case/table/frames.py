@@ -1,13 +1,14 @@
 """Checks on the frames that users pass."""
 
-from collections.abc import Collection, Sequence
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from autogluon_case.table.cells import LONG_CELL_CHARS, column_texts, text_hashes
+from autogluon_case.table.cells import WHOLE, cell_text, column_texts, text_hashes
 
 
 def to_pandas(X: Any) -> Any:
@@ -21,13 +22,7 @@ def as_frame(X: Any, only: Collection[str] | None = None) -> pd.DataFrame:
         raise TypeError("Sparse input is not supported: pass a DataFrame of raw cells.")
     X = to_pandas(X)
     if not isinstance(X, pd.DataFrame):
-        cells = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-        if cells.ndim != 2:
-            raise ValueError(
-                f"Expected a table of rows and columns, got {cells.ndim} dimension(s). "
-                "Reshape your data, or pass a DataFrame."
-            )
-        X = pd.DataFrame(cells, columns=getattr(X, "columns", None))
+        X = _spelt_frame(X)
     frame = X.copy(deep=False)
     frame.columns = pd.Index([str(name) for name in X.columns], dtype=object)
     if only is not None and not (wanted := frame.columns.isin(list(only))).all():
@@ -36,6 +31,33 @@ def as_frame(X: Any, only: Collection[str] | None = None) -> pd.DataFrame:
         repeated = frame.columns[frame.columns.duplicated()].unique().tolist()
         raise ValueError(f"Duplicate column names: {repeated}. Give each column its own name.")
     return frame
+
+
+def are_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and bool(X) and all(isinstance(row, Mapping) for row in X)
+
+
+def _spelt_frame(X: Any) -> pd.DataFrame:
+    """Rows as dicts or as lists, or the texts of one column."""
+    if are_records(X):
+        return pd.DataFrame([dict(row) for row in X])
+    if isinstance(X, str | bytes | Iterator):
+        raise ValueError(f"Expected a table or a list of texts, got a {type(X).__name__}.")
+    cells = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if cells.ndim == 2:
+        return pd.DataFrame(cells, columns=getattr(X, "columns", None))
+    if cells.ndim != 1 or not _are_texts(cells):
+        raise ValueError(
+            f"Expected a table or a list of texts, got {cells.ndim} dimension(s) of other values. "
+            "Reshape your data, or pass a DataFrame."
+        )
+    name = X.name if isinstance(X, pd.Series) and isinstance(X.name, str) else "text"
+    return pd.DataFrame({name: X if isinstance(X, pd.Series) else cells.astype(object)})
+
+
+def _are_texts(cells: np.ndarray) -> bool:
+    """Numbers in one dimension may be one row as well as one column."""
+    return pd.isna(cells).all() or any(isinstance(c, str | bytes | list) for c in cells.tolist())
 
 
 def select(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -53,6 +75,20 @@ def row_hashes(frame: pd.DataFrame) -> pd.Index:
     """Equal for rows whose cells have the same text, in any dtype and any process."""
     hashes = np.zeros(len(frame), dtype=np.uint64)
     for _, column in frame.items():
-        texts = column_texts(column, short=False, limit=LONG_CELL_CHARS)
-        hashes = hashes * np.uint64(1_000_003) + text_hashes(texts)
+        hashes = hashes * np.uint64(1_000_003) + cell_hashes(column)
     return pd.Index(hashes)
+
+
+def cell_hashes(column: pd.Series) -> np.ndarray:
+    """Of whole cells, however long. A list's text is cut, so that would not do."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        column = column.map(_list_as_text)
+    return text_hashes(column_texts(column, short=False, limit=WHOLE))
+
+
+def _list_as_text(cell: Any) -> Any:
+    if not isinstance(cell, list | tuple | np.ndarray):
+        return cell
+    if len(cell) and isinstance(cell[0], float | np.floating):
+        return hashlib.blake2b(pd.to_numeric(cell, errors="coerce").astype("f4")).hexdigest()
+    return ", ".join(cell_text(item, limit=WHOLE) for item in cell)

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from autogluon_case.table.cells import text_hashes
+
 Unit = Literal["characters", "words"]
 
 _ID_BITS, _COUNT_BITS = 23, 9
@@ -27,6 +29,18 @@ def count_grams(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
     parts = [_count(part, unit) for part in split_by_length(list(numbers), _CHARS_AT_ONCE)]
     counts = sparse.vstack(parts, format="csr") if parts else unpacked(np.empty(0, np.uint32), [0])
     return counts if len(numbers) == len(texts) else counts[codes]
+
+
+def count_tags(cells: Sequence[Sequence[str]]) -> sparse.csr_matrix:
+    """Each tag is one feature, in any case."""
+    ends = np.cumsum([0, *map(len, cells)])
+    ids = text_hashes([tag.casefold() for tags in cells for tag in tags]) >> np.uint64(
+        64 - _ID_BITS
+    )
+    counts = unpacked(ids.astype(np.uint32) << _COUNT_BITS | 1, ends)
+    counts.sum_duplicates()
+    counts.data[:] = 1
+    return counts
 
 
 def packed(counts: sparse.csr_matrix) -> np.ndarray:

@@ -1,27 +1,24 @@
-"""What a column is. Judged on cell text, never on labels."""
+"""What kind of text a column holds, by the look of it."""
 
 import os
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from autogluon_case.storage.state import record
-from autogluon_case.table.cells import LONG_CELL_CHARS, column_texts, text_hashes
-from autogluon_case.table.frames import sample_rows
-from autogluon_case.table.quantities import Quantity
+from autogluon_case.table.cells import text_hashes
+from autogluon_case.table.readings.base import FEW_VALUES
 
-_SAMPLE_ROWS = 1000
 _SAMPLE_CHARS = 200
 _SHORTEST_OPENING = 24
-_PLAIN = Quantity("", ".")
-FEW_VALUES = 20  # A set of categories.
 
 # A "code" has parts that mean something, but no words: K52.1. A "digit code" is a postcode.
-Kind = Literal["constant", "identifier", "number", "digit code", "code", "flag", "words"]
+Kind = Literal[
+    "constant", "identifier", "number", "digit code", "code", "flag", "words", "ids", "vector"
+]
 
 _SIGN = r"(?:[\d_]|[^\w\u2600-\U0010ffff])"  # A digit or punctuation, but not an emoji.
 _NUMBER_OR_DATE = re.compile(rf"{_SIGN}*(?:[eETZ]{_SIGN}+)?Z?|-?inf")
@@ -54,75 +51,13 @@ class Opening:
         ]
 
 
-@record("column")
-@dataclass(frozen=True)
-class Column:
-    """How a column is read. ``typical`` is a usual value, of a column that holds no text."""
-
-    kind: Kind
-    distinct: int = 0
-    mean_chars: float = 0.0
-    opening: Opening | None = None
-    quantity: Quantity | None = None
-    is_date: bool = False
-    is_typed: bool = False  # It came as numbers, dates or booleans, which AutoGluon reads too.
-    typical: Any = None
-
-    @classmethod
-    def judge(cls, column: pd.Series) -> "Column":
-        filled = sample_rows(column.dropna(), _SAMPLE_ROWS)
-        is_typed, is_numeric = column.dtype.kind in "iufbM", column.dtype.kind in "iuf"
-        typical = filled.sort_values().iloc[len(filled) // 2] if is_typed and len(filled) else None
-        if is_numeric and (distinct := _count_plain_numbers(filled)):
-            return cls("number", distinct, quantity=_PLAIN, is_typed=True, typical=typical)
-        cells = column_texts(filled, short=False, limit=LONG_CELL_CHARS)
-        texts = [text for cell in cells if (text := cell.strip())]
-        values = sorted(set(texts))
-        quantity = _PLAIN if is_numeric else None if is_typed else Quantity.of(values)
-        kind, opening = _kind_and_opening(values, len(texts), len(column), quantity)
-        if not is_typed and kind in ("number", "digit code", "flag"):
-            commonest, count = Counter(cells).most_common(1)[0]
-            typical = filled.iloc[cells.index(commonest)] if count > 1 else None
-        return cls(
-            kind,
-            len(values),
-            float(np.mean([len(text) for text in texts] or 0)),
-            Opening.of(opening) if opening and kind == "words" else None,
-            quantity,
-            bool(texts) and not quantity and parse_dates(filled).count() >= 0.95 * len(texts),
-            is_typed,
-            typical,
-        )
-
-
-def parse_dates(column: pd.Series) -> pd.Series:
-    """Only the unambiguous spelling, year first, is read from text."""
-    if column.dtype.kind == "M":
-        return pd.to_datetime(column.astype(object), utc=True)
-    texts = pd.Series(column_texts(column, short=False, limit=_SAMPLE_CHARS), dtype=object)
-    return pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-
-
-def _count_plain_numbers(filled: pd.Series) -> int:
-    """The distinct values, or 0 if they may be codes or ids. A shortcut for wide tables."""
-    values = np.unique(filled.to_numpy(float))
-    is_whole = values == np.round(values)
-    may_count_rows = is_whole.all() and len(values) >= 0.98 * len(filled)
-    may_be_codes = (is_whole & (values >= 10**4) & (values < 10**6)).any()
-    return 0 if len(values) < 2 or may_count_rows or may_be_codes else len(values)
-
-
-def _kind_and_opening(
-    distinct: list[str], n_filled: int, n_rows: int, quantity: Quantity | None
-) -> tuple[Kind, str]:
+def kind_and_opening(distinct: list[str], is_unique: bool, n_rows: int) -> tuple[Kind, str]:
+    """``distinct`` is a sorted sample of a column's texts."""
     if len(distinct) < 2:
         return "constant", ""
     opening = _opening(distinct)
     values = [text.removeprefix(opening)[:_SAMPLE_CHARS] or text[-1] for text in distinct]
-    kind = _kind(values, len(values) >= max(FEW_VALUES, 0.98 * n_filled), n_rows)
-    if quantity and kind != "digit code" and (kind != "identifier" or quantity.unit):
-        return "number", ""
-    return kind, opening
+    return _kind(values, is_unique, n_rows), opening
 
 
 def _opening(values: list[str]) -> str:

@@ -1,65 +1,86 @@
 """Whether a table is in English, and in sentences, as far as a choice of model needs to know."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from autogluon_case.table.readings.base import Values
 from autogluon_case.table.spec import Table
 
-_SAMPLE_ROWS = 256
+Text = Literal["names", "prose", "foreign"]  # The first two are English.
+
+_SAMPLE_CELLS = 256
 _SAMPLE_CHARS = 500
+_ADDRESS = re.compile(r"\S*(?:://|www\.|@|\.[a-z]{2,4}/)\S*")
 _LETTERS = re.compile(r"[^\W\d_]+")
-_LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
+_LATIN = re.compile(r"[A-Za-z\u00aa\u00b5\u00ba\u00c0-\u024f\u1e00-\u1eff]")
 _SENTENCE_WORDS = 8
-_COMMONEST = 12
 _PROSE_WORDS = 16
+_FEWEST_SMALL_WORDS = 3
+_SMALL_WORD_SHARE, _ACCENTED_SHARE = 0.1, 0.15
+# The commonest small words of languages in Latin letters, less those that English has too.
+_SMALL_WORDS = {
+    "Spanish": "de la que el en y los las del se un una por con es para lo pero muy su al",
+    "Portuguese": "de que o e da em um uma para com não os por mais na é muito mas foi se",
+    "Catalan": "de la que el els les amb per una és del en va més però molt",
+    "French": "de la le les et des un une du est que qui pas pour dans en je il très ce au",
+    "Italian": "di che il la e un una per è non con del della le si ma molto sono da ho",
+    "Romanian": "de și si în la cu este un pe nu că din care pentru mai foarte să",
+    "German": "der die und das ist nicht ein eine zu den mit ich es sie von auf für sehr aber war",
+    "Dutch": "de het een en van ik te dat niet op zijn voor met maar ook je er heel",
+    "Nordic": "og och att det som en er är på til till med ikke inte jeg jag av af den har var",
+    "Finnish": "ja ei se että oli ovat mutta hän kun niin myös ole tämä kuin ning oma et kui",
+    "Slavic": "w z na nie się je se że jest v za da od ale po sem bardzo ako jak su li pa",
+    "Turkish": "ve bir bu çok cok için icin ile da de ama daha gibi değil ben ne en",
+    "Malay": "yang dan di ini itu dengan untuk tidak dari saya ke ada sangat juga sudah tapi",
+    "Tagalog": "ang ng sa na mga ay ko ako hindi naman lang siya ito po",
+    "Swahili": "na ya wa kwa ni za katika la kuwa hii sana lakini cha",
+}
+_FOREIGN = [frozenset(words.split()) for words in _SMALL_WORDS.values()]
 
 
-def is_foreign(table: Table, columns: Sequence[str]) -> bool:
-    """Most of the text is in another script, or in sentences of another language.
+def kind_of_text(table: Table, columns: Sequence[str]) -> Text:
+    """Whether most of it is foreign, or English prose, or else names, titles and lists.
 
-    Names in Latin letters do not count: an English model knows French wines and Polish towns.
+    Names in Latin letters are not foreign: an English model knows French wines and Polish towns.
     """
-    total = foreign = 0
-    for rows in _words(table, columns):
-        letters = "".join(word for words in rows for word in words)
-        latin = len(_LATIN.findall(letters))
-        total += len(letters)
-        foreign += len(letters) - (0 if _are_foreign_sentences(rows) else latin)
-    return foreign > total / 2
-
-
-def is_prose(table: Table, columns: Sequence[str]) -> bool:
-    """Most of the text is in long cells of English sentences, not in names, titles or lists."""
-    total = prose = 0
+    letters = foreign = n_words = prose = 0
     for rows in _words(table, columns):
         words = [word for row in rows for word in row]
-        total += len(words)
-        if words and len(words) >= _PROSE_WORDS * len(rows) and _english_share(words) > 0.2:
-            prose += len(words)
-    return prose > total / 2
+        if not words:
+            continue
+        text, length = "".join(words), len(words) / len(rows)
+        english = sum(word.casefold() in ENGLISH_STOP_WORDS for word in words) / len(words)
+        is_foreign = length >= _SENTENCE_WORDS and _are_foreign(words, english)
+        letters, n_words = letters + len(text), n_words + len(words)
+        foreign += len(text) - (0 if is_foreign else len(_LATIN.findall(text)))
+        prose += len(words) * (length >= _PROSE_WORDS and english > 0.2)
+    return "foreign" if foreign > letters / 2 else "prose" if prose > n_words / 2 else "names"
 
 
 def _words(table: Table, columns: Sequence[str]) -> Iterator[list[list[str]]]:
-    """For each column, the words of some distinct cells."""
-    sample = table.sample(_SAMPLE_ROWS)
+    """For each column, the words of some distinct cells. A link has none."""
     for name in table.spec.of_kinds("words", among=columns):
-        cells = sample.texts(name, short=True, limit=_SAMPLE_CHARS, trimmed=True)
-        yield [words for cell in sorted(set(cells)) if (words := _LETTERS.findall(cell))]
+        values = Values.of(table.texts(name, limit=_SAMPLE_CHARS, trimmed=True))
+        plain = (unicodedata.normalize("NFKC", cell) for cell in values.texts[:_SAMPLE_CELLS])
+        yield [words for cell in plain if (words := _LETTERS.findall(_ADDRESS.sub("", cell)))]
 
 
-def _english_share(words: list[str]) -> float:
-    return sum(word.lower() in ENGLISH_STOP_WORDS for word in words) / len(words)
-
-
-def _are_foreign_sentences(rows: list[list[str]]) -> bool:
-    """Sentences lean on a few short words, and in English those are its stop words."""
-    words = [word for row in rows for word in row]
-    if len(words) < _SENTENCE_WORDS * max(1, len(rows)):
-        return False
-    short = Counter(word for word in words if word.islower() and len(word) <= 3)
-    commonest = short.most_common(_COMMONEST)
-    share = sum(count for _, count in commonest) / len(words)
-    return share > 0.12 and _english_share(words) < share / 2
+def _are_foreign(words: list[str], english_share: float) -> bool:
+    """It takes a sign of another language: specifications lack the small words of English too."""
+    shouts = sum(word.isupper() for word in words) > len(words) / 2
+    counts = Counter(word.casefold() for word in words if shouts or word.islower())
+    accented = sum(count for word, count in counts.items() if not word.isascii()) / len(words)
+    shares = [
+        sum(counts[word] for word in found) / len(words)
+        for found in (language & counts.keys() for language in _FOREIGN)
+        if len(found) >= _FEWEST_SMALL_WORDS
+    ]
+    share = max(shares, default=0.0)
+    return share > max(_SMALL_WORD_SHARE, english_share) or accented > max(
+        _ACCENTED_SHARE, english_share
+    )

@@ -1,7 +1,7 @@
 """The spec of a table: how each column is read. It is made once, at fit, and saved."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ import pandas as pd
 
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import MAX_CELL_CHARS, column_texts
-from autogluon_case.table.frames import row_hashes, sample_rows, select
-from autogluon_case.table.kinds import FEW_VALUES, Column, Kind, parse_dates
+from autogluon_case.table.column import Column
+from autogluon_case.table.frames import cell_hashes, sample_rows, select
+from autogluon_case.table.kinds import Kind
+from autogluon_case.table.readings.base import FEW_VALUES, Reading
+from autogluon_case.table.readings.dates import HOW_TO_SETTLE, DoubtfulDates
 
 MAX_AUTO_COLUMNS = 24
 _CHUNK_ROWS = 2048
+_TEXT = Column("words")
 
 Names = Sequence[str] | None
 
@@ -25,6 +29,19 @@ class TableSpec:
 
     def __getitem__(self, name: str) -> Column:
         return self.columns[name]
+
+    def read(self, frame: pd.DataFrame) -> "Table":
+        """The one way in for new rows. Markup would be unescaped again by a second pass."""
+        return Table(
+            _with(frame, {n: self[n].tidy(c) for n, c in frame.items() if n in self}), self
+        )
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def read_as(self, *readings: type[Reading], among: Names = None) -> list[str]:
+        names = sorted(self.columns if among is None else among)
+        return [n for n in names if isinstance(self[n].reading, readings) and self[n].distinct > 1]
 
     def of_kinds(self, *kinds: Kind, among: Names = None) -> list[str]:
         return [n for n in (self.columns if among is None else among) if self[n].kind in kinds]
@@ -45,7 +62,8 @@ class TableSpec:
             return list(self.columns)
         if columns != "auto":
             raise ValueError(f"columns must be 'auto', 'all' or a list of names, got {columns!r}.")
-        useful = self.of_kinds("words") or self.of_kinds("number", "digit code", "code", "flag")
+        others: list[Kind] = ["number", "digit code", "code", "flag", "ids"]
+        useful = self.of_kinds("words") or self.of_kinds(*others)
         ordered = sorted(useful, key=lambda name: (self[name].distinct, name))
         return (ordered or list(self.columns))[-MAX_AUTO_COLUMNS:]
 
@@ -53,35 +71,50 @@ class TableSpec:
         """The columns that a parameter lists, if it is a list."""
         return None if isinstance(columns, str | None) else self.choose(columns)
 
+    def doubts(self) -> list[str]:
+        return [
+            f"Column {name!r} may have the day or the month first, so only its year and its two "
+            f"other numbers are read. {HOW_TO_SETTLE}"
+            for name in self.read_as(DoubtfulDates)
+        ]
+
     def typical(self) -> dict[str, Any]:
         """A usual value, or None, for each column that varies."""
         return {name: c.typical for name, c in self.columns.items() if c.kind != "constant"}
 
     def amounts(self, among: Names = None) -> list[str]:
-        """The columns of numbers that were typed as text."""
-        numbers = self.of_kinds("number", among=among)
-        return [name for name in numbers if self[name].quantity and not self[name].is_typed]
+        """The columns that hold numbers without being typed so."""
+        kinds: list[Kind] = ["number", "code", "flag", "words", "ids", "vector"]
+        names = sorted(self.of_kinds(*kinds, among=among))
+        return [name for name in names if self[name].width and not self[name].is_typed]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A frame with its spec. Every encoder gets its cells from here."""
+    """A tidy frame with its spec. Every encoder gets its cells from here."""
 
     frame: pd.DataFrame
     spec: TableSpec
+    _parsed: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def judge(cls, frame: pd.DataFrame) -> "Table":
-        return cls(frame, TableSpec({name: Column.judge(cells) for name, cells in frame.items()}))
+        judged = {name: Column.judge(cells) for name, cells in frame.items()}
+        spec = TableSpec({name: column for name, (column, _) in judged.items()})
+        return cls(_with(frame, {name: cells for name, (_, cells) in judged.items()}), spec)
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def only(self, names: Sequence[str]) -> "Table":
-        return Table(select(self.frame, names), self.spec)
+        return Table(select(self.frame, names), self.spec, self._parsed)
 
     def take(self, rows: Any) -> "Table":
-        return Table(self.frame.iloc[rows], self.spec)
+        return Table(
+            self.frame.iloc[rows],
+            self.spec,
+            {n: v[rows] for n, v in self._parsed.items() if n in self.frame},
+        )
 
     def sample(self, count: int) -> "Table":
         return Table(sample_rows(self.frame, count), self.spec)
@@ -90,7 +123,22 @@ class Table:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def hashes(self) -> pd.Index:
-        return row_hashes(self.frame)
+        """Equal for rows that read alike, whatever their dtypes and the columns' order."""
+        hashes = np.zeros(len(self), dtype=np.uint64)
+        for name in sorted(self.frame):
+            hashes = hashes * np.uint64(1_000_003) + self._cell_hashes(name)
+        return pd.Index(hashes)
+
+    def _cell_hashes(self, name: str) -> np.ndarray:
+        cells = self.frame[name]
+        if not self.spec[name].is_number:
+            return cell_hashes(cells)
+        numbers = self.numbers(name)[:, 0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            alike = np.where(numbers % 1 == 0, numbers, numbers.astype(np.float32))
+        hashes, gaps = pd.util.hash_array(alike + 0.0), np.isnan(numbers)
+        hashes[gaps] = cell_hashes(cells[gaps])
+        return hashes
 
     def most_varied(
         self, count: int, kinds: Sequence[Kind] = ("words",), among: Names = None
@@ -103,18 +151,40 @@ class Table:
     def texts(
         self, name: str, *, short: bool = False, limit: int = MAX_CELL_CHARS, trimmed: bool = False
     ) -> list[str]:
-        """``short`` rounds numbers to four digits, and ``trimmed`` leaves out boilerplate."""
-        if not (trimmed and (opening := self.spec[name].opening)):
-            return column_texts(self.frame[name], short=short, limit=limit)
-        texts = column_texts(self.frame[name], short=short, limit=limit + opening.length)
-        return [text[:limit] for text in opening.remove(texts)]
+        """``short`` spells numbers and dates one way, and ``trimmed`` leaves out boilerplate."""
+        cells, column = self.frame[name], self.spec.columns.get(name, _TEXT)
+        if trimmed and (opening := column.opening):
+            texts = column_texts(cells, short=short, limit=limit + opening.length)
+            return [text[:limit] for text in opening.remove(texts)]
+        is_respelt = (
+            cells.dtype.kind not in "iufM" if column.is_typed else short and column.is_number
+        )
+        if is_respelt and column.reading.is_whole_cell:
+            return self.spelt(name, short, limit)
+        return column_texts(cells, short=short, limit=limit)
+
+    def spelt(self, name: str, short: bool = False, limit: int = MAX_CELL_CHARS) -> list[str]:
+        """A column of numbers or dates in one spelling. Its other cells stay as they are."""
+        numbers = self.numbers(name)[:, 0]
+        texts, gaps = (
+            self.spec[name].reading.spell(numbers, short),
+            np.flatnonzero(np.isnan(numbers)),
+        )
+        others = column_texts(self.frame[name].iloc[gaps], short=short, limit=limit)
+        for row, text in zip(gaps, others, strict=True):
+            texts[row] = text
+        return texts
 
     def numbers(self, name: str) -> np.ndarray:
-        cells, quantity = self.frame[name], self.spec[name].quantity
-        assert quantity is not None
-        if cells.dtype.kind in "iuf":
-            return cells.to_numpy(float, na_value=np.nan)
-        return quantity.parse(self.texts(name))
+        """As many for each row as the column's ``width``."""
+        if name not in self._parsed:
+            self._parsed[name] = self.spec[name].numbers(self.frame[name])
+        return self._parsed[name]
 
-    def dates(self, name: str) -> pd.Series:
-        return parse_dates(self.frame[name])
+
+def _with(frame: pd.DataFrame, tidy: dict[str, pd.Series]) -> pd.DataFrame:
+    changed = {name: cells for name, cells in tidy.items() if cells is not frame[name]}
+    frame = frame.copy(deep=False) if changed else frame
+    for name, cells in changed.items():
+        frame[name] = cells.array
+    return frame

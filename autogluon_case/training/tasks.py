@@ -96,7 +96,7 @@ class Tasks(Dataset[Sample]):
             raise ValueError("it has no column to predict from another")
         label = candidates[rng.integers(len(candidates))]
         columns = {name: c for name, c in table.spec.columns.items() if name != label}
-        features = Table(frame.drop(columns=label), TableSpec(columns))
+        features = Table(table.frame.drop(columns=label), TableSpec(columns))
         target = Target.read(frame[label], features)
         row_format = Prompt.for_table(
             features, self.source, self.recipe, target.name, 0

@@ -22,7 +22,7 @@ from autogluon_case import (
     CellFeatureGenerator,
 )
 from tests import tiny
-from tests.stored import model, more
+from tests.stored import exports, model, more
 
 TREES = {"GBM": {"num_boost_round": 5}}
 PROBE = TREES | {"CASE-PROBE": {}}
@@ -128,7 +128,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as hub:
         model.build(hub)
         constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE = hub, True
-        for name, save in (("predictors", freeze), ("more", more.freeze)):
+        for name, save in (
+            ("predictors", freeze),
+            ("more", more.freeze),
+            ("exports", exports.freeze),
+        ):
             with tempfile.TemporaryDirectory() as folder:
                 os.chdir(folder)
                 save()

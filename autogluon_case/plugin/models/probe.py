@@ -41,7 +41,7 @@ class CASEProbeModel(HeadModel):
     ag_key = "CASE-PROBE"
     ag_name = "CASEProbe"
     ag_priority = 120  # Quick and usually the best, so a time limit must not cut it.
-    roles = ("embedding", *ngrams.ROLES)
+    roles = ("embedding", "vectors", *ngrams.ROLES)
     needs = "CASE columns, and CASEFeatureGenerator was not used or was skipped"
     time_share = "probe"
     _supported_problem_types = ["binary", "multiclass", "regression", "quantile"]
@@ -92,7 +92,8 @@ class CASEProbeModel(HeadModel):
         self.reduced = features(required_special_types=[S_TEXT_EMBEDDING_DR]) * lacks_vectors
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Blocks:
-        roles = ("embedding",) * self.params["embedding"] + ngrams.ROLES * self.params["ngrams"]
+        roles = ("embedding",) * self.params["embedding"] + ngrams.UNITS * self.params["ngrams"]
+        roles += ("tags", "vectors") if self.params["table"] else ()
         blocks = self.carrier.unpack(X, roles)
         for name, columns in (("embedding of columns", self.reduced), ("stacked", self.stacked)):
             if columns:

@@ -1,0 +1,161 @@
+"""How one column is read. It is judged on all of its cells, in any order, and never on labels."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.storage.state import record
+from autogluon_case.table.cells import WHOLE, cell_text, column_texts
+from autogluon_case.table.kinds import Kind, Opening, kind_and_opening
+from autogluon_case.table.readings import markup
+from autogluon_case.table.readings.amounts import Amount, Digits
+from autogluon_case.table.readings.base import FEW_VALUES, SAMPLE, Reading, Values
+from autogluon_case.table.readings.dates import Dates
+from autogluon_case.table.readings.flags import Flag
+from autogluon_case.table.readings.lists import CONTAINERS, Tags, Vectors, are_grouped_ids
+from autogluon_case.table.readings.measures import Measures
+from autogluon_case.table.readings.units import TIME
+
+_KINDS_IN_WORDS = {"words": "text", "code": "codes", "digit code": "codes", "flag": "categories"}
+
+
+@record("column")
+@dataclass(frozen=True)
+class Column:
+    """``typical`` is a usual value, of a column that holds no text."""
+
+    kind: Kind
+    distinct: int = 0
+    mean_chars: float = 0.0
+    reading: Reading = Reading()
+    opening: Opening | None = None
+    measures: Measures | None = None
+    strips_markup: bool = False
+    had_markup: bool = False
+    is_typed: bool = False  # It came as numbers, dates or booleans, which AutoGluon reads too.
+    typical: Any = None
+
+    @classmethod
+    def judge(cls, cells: pd.Series) -> tuple["Column", pd.Series]:
+        """The column, and its cells made tidy."""
+        if cells.dtype.kind in "iufbMm":
+            column = _typed(cells.dropna())
+            return column, column.tidy(cells)
+        if vectors := Vectors.of(cells):
+            return cls("vector", int(cells.count()), reading=vectors), vectors.tidy(cells)
+        values, plain = _values(cells), cells
+        if strips := not markup.holds_code(values):
+            plain = markup.without_markup(cells)
+            values = values if plain is cells else _values(plain)
+        reading = _reading(values, plain)
+        tidy = reading.tidy(plain)
+        column = _described(values if tidy is plain else _values(tidy), len(cells), reading)
+        return replace(column, strips_markup=strips, had_markup=plain is not cells), tidy
+
+    def tidy(self, cells: pd.Series) -> pd.Series:
+        is_text = self.strips_markup and cells.dtype.kind not in "iufbMm"
+        return self.reading.tidy(markup.without_markup(cells) if is_text else cells)
+
+    @property
+    def is_number(self) -> bool:
+        """Each cell is one number or date, and no code."""
+        return self.kind == "number" and self.reading.is_whole_cell
+
+    @property
+    def width(self) -> int:
+        return self.reading.width + (len(self.measures.keys) if self.measures else 0)
+
+    def numbers(self, cells: pd.Series) -> np.ndarray:
+        found = self.reading.numbers(cells)
+        return np.hstack([found, self.measures.numbers(cells)]) if self.measures else found
+
+    def describe(self) -> str:
+        """As what it is read, or "" if it holds nothing to read."""
+        if self.kind in ("constant", "identifier"):
+            return ""
+        kind, reading = _KINDS_IN_WORDS.get(self.kind, "categories"), self.reading.describe()
+        both = reading and self.kind in ("words", "digit code")
+        what = f"{kind} and {reading}" if both else reading or kind
+        return (
+            what + " out of markup" * self.had_markup + " with numbers inside" * bool(self.measures)
+        )
+
+
+def _values(cells: pd.Series) -> Values:
+    return Values.of(column_texts(cells, short=False, limit=WHOLE))
+
+
+def _reading(values: Values, cells: pd.Series) -> Reading:
+    """Earlier readings are the stricter."""
+    if sum(isinstance(cell, CONTAINERS) for cell in cells.tolist()) > values.counts.sum() / 2:
+        return Tags.of(values, are_typed=True) or Reading()
+    amount = None if are_grouped_ids(values) else Digits.of(values) or Amount.of(values)
+    found = Flag.of(values, cells) or amount or Dates.of(values) or Tags.of(values, are_typed=False)
+    return found or Reading()
+
+
+def _described(values: Values, n_rows: int, reading: Reading) -> Column:
+    n_filled = int(values.counts.sum())
+    is_unique = len(values) >= max(FEW_VALUES, 0.98 * n_filled)
+    kind, opening = kind_and_opening(sorted(values.sample), is_unique, n_rows)
+    kind = _kind_under(reading, kind)
+    has_text = kind in ("words", "code", "flag", "number") and type(reading) in (Reading, Tags)
+    is_repeated = kind in ("number", "digit code", "flag") and values.counts.max() > 1
+    return Column(
+        kind,
+        len(values),
+        float(np.mean([len(text) for text in values.rows] or 0)),
+        reading,
+        Opening.of(opening) if opening and kind == "words" else None,
+        Measures.of(values) if has_text else None,
+        typical=values.texts[values.counts.argmax()] if is_repeated else None,
+    )
+
+
+def _kind_under(reading: Reading, kind: Kind) -> Kind:
+    """What the look of the text suggested, overruled by what it has turned out to hold."""
+    if kind == "constant":
+        return kind
+    if isinstance(reading, Tags):
+        return "ids" if reading.are_ids else "words"
+    if isinstance(reading, Flag):
+        return "flag"
+    is_bare = isinstance(reading, Amount) and not reading.dimension
+    return (
+        "number"
+        if reading.width and not (is_bare and kind in ("identifier", "digit code"))
+        else kind
+    )
+
+
+def _typed(filled: pd.Series) -> Column:
+    """Only a sample is written out as text: a table may have thousands of such columns."""
+    kind = filled.dtype.kind
+    ordered = filled.sort_values()
+    distinct = ordered.drop_duplicates()
+    # AutoGluon reads no durations, and no dates beyond its nanoseconds.
+    is_beyond = kind == "M" and any(
+        not 1677 < day.year < 2262 for day in (*ordered.head(1), *ordered.tail(1))
+    )
+    typical = ordered.iloc[len(filled) // 2] if len(filled) else None
+    known: dict[str, Any] = {"is_typed": kind != "m" and not is_beyond, "typical": typical}
+    reading: Reading = {"M": Dates(), "m": Amount(TIME)}.get(kind, Amount())
+    if len(distinct) < 2:
+        return Column("constant", len(distinct), reading=reading, **known)
+    if kind in "iufb" and distinct.tolist()[:3] == [0, 1]:
+        return Column("flag", 2, reading=Flag(*((False, True) if kind == "b" else (0, 1))), **known)
+    is_unique = len(distinct) >= max(FEW_VALUES, 0.98 * len(filled))
+    if kind in "Mm" or _are_plain(distinct.to_numpy(float), is_unique):
+        return Column("number", len(distinct), reading=reading, **known)
+    some = distinct.iloc[np.linspace(0, len(distinct) - 1, min(SAMPLE, len(distinct))).astype(int)]
+    found = kind_and_opening(sorted(map(cell_text, some.tolist())), is_unique, len(filled))[0]
+    return Column(_kind_under(reading, found), len(distinct), reading=reading, **known)
+
+
+def _are_plain(distinct: np.ndarray, is_unique: bool) -> bool:
+    """They cannot be postcodes or ids."""
+    is_whole = distinct == np.round(distinct)
+    may_be_codes = (is_whole & (distinct >= 10**4) & (distinct < 10**6)).any()
+    return not (may_be_codes or (is_unique and is_whole.all()))

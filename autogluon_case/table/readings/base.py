@@ -1,0 +1,115 @@
+"""What a reading is, and the evidence that it is judged on."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.storage.state import record
+from autogluon_case.table.cells import column_texts, text_hashes
+
+SAMPLE = 1000
+FEW_VALUES = 20  # A set of categories.
+_MOST_STRAYS = 0.05
+_STRAY_WORDS = 5  # Such as "free" and "on request", however few the other values are.
+_PLACEHOLDERS = frozenset(
+    "- -- --- – — ? ?? . na n/a n.a. #n/a nan nat none null nil unknown missing tba tbd tbc "  # noqa: SIM905
+    r"\n #value! undefined unspecified unavailable".split()
+) | {"not available", "not specified", "not applicable", "no data"}
+
+Parsed = TypeVar("Parsed")
+
+
+@record("text")
+@dataclass(frozen=True)
+class Reading:
+    """As text alone. A subclass finds more in the cells."""
+
+    width = 0  # Of ``numbers``.
+    is_whole_cell = False  # The first number says all that a cell does.
+
+    def tidy(self, cells: pd.Series) -> pd.Series:
+        """The cells in one spelling. It runs once, as a frame comes in."""
+        return cells
+
+    def numbers(self, cells: pd.Series) -> np.ndarray:
+        """A row for each cell, with NaN for what it does not hold."""
+        return np.empty((len(cells), 0))
+
+    def spell(self, numbers: np.ndarray, short: bool) -> list[str]:
+        """Cells as plain text, from their first numbers, if those are whole cells. NaN is ""."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        return ""
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column's distinct texts and their counts, in an order that the rows' order cannot sway."""
+
+    texts: list[str]
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Values":
+        counts = Counter(map(str.strip, texts))
+        del counts[""]
+        distinct = np.array(list(counts), dtype=object)
+        order = np.argsort(text_hashes(distinct))
+        return cls(distinct[order].tolist(), np.fromiter(counts.values(), int)[order])
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def sample(self) -> list[str]:
+        return self.texts[:SAMPLE]
+
+    @property
+    def rows(self) -> list[str]:
+        """A sample in which a text comes as often as it does in the column."""
+        ends = np.cumsum(self.counts)
+        total = int(ends[-1]) if len(ends) else 0
+        places = np.linspace(0, total - 1, min(SAMPLE, total))
+        return [self.texts[n] for n in np.searchsorted(ends, places, side="right")]
+
+    @property
+    def telling(self) -> list[str]:
+        """The sample, less the ways of writing that nothing is known."""
+        return [text for text in self.sample if not is_placeholder(text)]
+
+
+def is_placeholder(text: str) -> bool:
+    return len(text) < 16 and text.casefold() in _PLACEHOLDERS
+
+
+def agree(n_read: int, n_values: int) -> bool:
+    """Whether so many of a column's distinct values make it a column of their kind."""
+    strays = max(_MOST_STRAYS * n_values, _STRAY_WORDS * (n_read >= FEW_VALUES))
+    return n_read > 0 and n_values - n_read <= strays
+
+
+def each_distinct(function: Callable[[str], Parsed], texts: Sequence[str]) -> list[Parsed]:
+    found = {text: function(text) for text in set(texts)}
+    return [found[text] for text in texts]
+
+
+def parse_cells(
+    function: Callable[[str], Sequence[float] | float], cells: pd.Series, width: int, limit: int
+) -> np.ndarray:
+    """``function`` gives ``width`` numbers. It is called once for each distinct text."""
+    places: dict[str, int] = {}
+    texts = column_texts(cells, short=False, limit=limit)
+    codes = [places.setdefault(text, len(places)) for text in texts]
+    found = np.array([function(text.strip()) for text in places], dtype=float)
+    return found.reshape(len(places), width)[codes]
+
+
+def with_texts(cells: pd.Series, texts: Sequence[object]) -> pd.Series:
+    return pd.Series(
+        [None if text == "" else text for text in texts], cells.index, object, cells.name
+    )
