@@ -110,6 +110,8 @@ def test_any_date_reads_back(moments, date, time):
         ("1er août 2021", "2021-08-01"),
         ("28 апреля 2021 г.", "2021-04-28"),
         ("Sept. 2021", "2021-09-01"),
+        ("Apr-21", "2021-04-01"),
+        ("Apr 21", None),
         ("04/2021", "2021-04-01"),
         ("Wed Apr 28 10:00:00 +0200 2021", "2021-04-28 08:00"),
         ("2021-04-28T10:00:00.5-03:30", "2021-04-28 13:30:00.5"),
@@ -195,6 +197,8 @@ def test_any_abridged_count_reads_back(counts, form):
         (["780", "950", "1.2m"], [780, 950, 1.2e6]),
         (["5 m", "7", "9 m", "1.2 km"], [5, 7, 9, 1200]),
         (["45m", "2h", "2h30", "3:45"], [2700, 7200, 9000, 225]),
+        (["2 days ago", "1 week ago"], [172_800, 604_800]),
+        (["90 sq.ft.", "99 sq ft", "9.290304 Sq. Meter"], [90, 99, 100]),
         (["9:30 pm", "12:15 AM"], [77400, 900]),
         (["₹ 5.5 Lakh", "Rs. 1.2 Cr"], [5.5e5, 1.2e7]),
         (["3.4万", "780"], [34000, 780]),
@@ -290,8 +294,15 @@ def test_ids_of_three_digits_are_not_one_number(joint):
     )
 
 
+def test_records_in_a_list_stay_whole():
+    cells = [str([{"id": n % 9, "name": "oak"}, {"id": 3}]) for n in range(30)]
+    assert table_of(cells).texts("x")[0] == "{'id': 0; 'name': 'oak'}, {'id': 3}"
+
+
 def test_sentences_with_commas_are_no_tags():
     assert described(tiny.prose(50)[0]["text"]).startswith("text with")
+    assert described([f"https://{name}.example/shop/{name}" for name in NAMES]) == "text"
+    assert described([f"men/tops/{name}" for name in NAMES]) == "text and tags"
 
 
 @pytest.mark.parametrize("write", [list, tuple, np.array, str, lambda v: " ".join(map(str, v))])

@@ -119,7 +119,7 @@ def _kind_under(reading: Reading, kind: Kind) -> Kind:
     if kind == "constant":
         return kind
     if isinstance(reading, Tags):
-        return "ids" if reading.are_ids else "words"
+        return "ids" if reading.are_ids and kind != "words" else "words"
     if isinstance(reading, Flag):
         return "flag"
     is_bare = isinstance(reading, Amount) and not reading.dimension

@@ -20,7 +20,7 @@ _HEAD = re.compile(
     r"[~≈<>≤≥]?\s*(?P<sign>[-+−(]?)\s*"
     rf"(?P<before>(?:[A-Z]{{0,2}}{units.CURRENCY}|[A-Z]{{3}}(?=\s)|Rs\.?)?)\s*(?P<late>[-−]?)"
 )
-_WORD = rf"(?:[^\W\d_]|[%°\"'’”″′/+]|{units.CURRENCY})+(?:(?<=m)[23]\b|(?<=ft)2\b)?\.?"
+_WORD = rf"(?:[^\W\d_]|[%°\"'’”″′/+]|\.(?=[a-z])|{units.CURRENCY})+(?:(?<=m)[23]\b|(?<=ft)2\b)?\.?"
 _TERM = re.compile(
     r"(\.?\d+(?:[.,'’ \xa0\u202f\u2009]\d+)*(?:[eE][-+]?\d+)?)\s*"
     rf"({_WORD}(?: (?!and\b){_WORD}){{0,2}})?(?:,? and |, |\)|-|\s)*"

@@ -184,7 +184,9 @@ def _days(text: str) -> dict[str, Day]:
     if len(months) > 1 or months[0] is None or len(fields) > 2:
         return {}
     if len(fields) == 1:
-        return _valid({"": (fields[0], months[0], 1)}) if len(fields[0]) == 4 else {}
+        # "Apr-21" is how spreadsheets write a month, and "Apr 21" is a day of no year.
+        is_year = len(fields[0]) == 4 or text[-3:-2] in ("-", "'") and text[-1].isdigit()
+        return _valid({"": (fields[0], months[0], 1)}) if is_year else {}
     year, day = fields if len(fields[0]) == 4 else fields[::-1]
     return _valid({"": (year, months[0], day)})
 

@@ -12,6 +12,7 @@ import pandas as pd
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import LONG_CELL_CHARS, cell_text
 from autogluon_case.table.readings.base import Reading, Values, is_placeholder, with_texts
+from autogluon_case.table.words import word_spans
 
 CONTAINERS = (list, tuple, set, frozenset, np.ndarray)
 JOINT = ", "
@@ -29,10 +30,12 @@ _SEPARATORS = {
     "\n": re.compile("\n"),
     " > ": re.compile(" > "),
     ",": re.compile(r",(?!\d)|(?<!\d),"),  # Not in "1,000 ft".
+    "、": re.compile("、"),
+    "/": re.compile("/"),
 }
 _BETWEEN_IDS = re.compile(r"[\s,;|]+")
 _ID = re.compile(r"[#@]\w+|[A-Za-z_]*\d[\w.-]*")
-_QUOTED_OR_BARE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
+_QUOTED_OR_BARE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\{[^{}]*\})|([^,]+))""")
 _BRACKETS = ("[]", "{}", "()")
 _NUMBERS = re.compile(r"[\[({]?[-+\d.eE,;\s]+[\])}]?")
 _TO_SPACES = str.maketrans("[](){},;", " " * 8)
@@ -106,14 +109,15 @@ class Tags(Reading):
 
     def _suits(self, texts: list[str]) -> bool:
         """Tags are short, and come again in other cells. The clauses of sentences are neither."""
-        if np.mean([self.separator in text for text in texts]) < _LIST_SHARE:
+        if np.mean([self.separator in text and "://" not in text for text in texts]) < _LIST_SHARE:
             return False
         rows = [{tag.casefold() for tag in self.split(text)} for text in texts]
         counts = Counter(tag for row in rows for tag in row)
         tags = list(counts.elements())
         return bool(
             np.mean([len(row) > 1 for row in rows]) >= _LIST_SHARE
-            and np.mean([tag.count(" ") + 1 for tag in tags]) <= _TAG_WORDS
+            and np.mean([len(word_spans(tag)) for tag in tags]) <= _TAG_WORDS
+            and np.mean([tag.upper() != tag or not tag.isascii() for tag in tags]) > 0.5
             and np.mean([counts[tag] > 1 for tag in tags]) >= _RECURRING_SHARE
         )
 

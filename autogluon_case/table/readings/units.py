@@ -93,7 +93,7 @@ for _dimension, _units in _SPELLINGS.items():
             UNITS.setdefault(_word, {})[_dimension] = _factor
 
 _FIRST_WORD = re.compile(r"([万萬亿億千]|[a-z]+)\.?\+?\s*(.*)")
-_FILLERS = re.compile(r"[\s.+]|/-$")
+_FILLERS = re.compile(r" (?:ago|old)$|[\s.+]|/-$")
 
 
 @lru_cache(maxsize=4096)
