@@ -24,8 +24,10 @@ from autogluon_case import CASETransformer
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
 from autogluon_case.encoders.table import TableEncoder
+from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.outputs import Numbers, for_classes
 from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
 from autogluon_case.table.spec import Table
 from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, score, stored
@@ -58,7 +60,7 @@ def embedded(
     labels, is_number = pd.concat([train, test])[table.label], table.problem_type == "regression"
     y = labels.to_numpy(float) if is_number else pd.factorize(labels, sort=True)[0]
     known = Table.judge(train.drop(columns=table.label))
-    later = Table(test, known.spec)
+    later = known.spec.read(test)
     kind = "regression" if is_number else "classification"
     case = CASETransformer(cache_dir=cache, target_type=kind, verbose=False, **options)
     parts = (
@@ -80,9 +82,11 @@ def embedded(
 
 
 def probe(train: Data, test: Data) -> Callable[[], np.ndarray]:
-    output = for_classes(train.y, train.n_classes) if train.n_classes else Numbers()
-    fitted = Probe(output, ProbeSize.full(len(train.y)))
-    fitted.fit(train.blocks, train.y, np.ones(len(train.y)), Budget())
+    output = for_classes(train.y, train.n_classes) if train.n_classes else Shaped()
+    fitted = head_for(
+        output, train.y, weight := np.ones(len(train.y)), ProbeSize.full(len(weight)), 0
+    )
+    fitted.fit(train.blocks, train.y, weight, Budget())
     return lambda: fitted.predict(test.blocks, len(test.y))
 
 
@@ -124,7 +128,7 @@ def ridge(train: Data, test: Data) -> Callable[[], np.ndarray]:
     blocks, later = inputs.fit_features(train.blocks), inputs.features(test.blocks)
     n = len(train.y)
     kernel, cross = np.ones((n, n), np.float32), np.ones((len(test.y), n), np.float32)
-    for name, block in blocks.items():
+    for name, block in blocks.without("levels").items():
         own = safe_sparse_dot(block, block.T, dense_output=True)
         scale = 1 / len(blocks) / max(1e-6, float(own.diagonal().mean() - own.mean()))
         kernel += scale * own

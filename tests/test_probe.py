@@ -17,10 +17,13 @@ from autogluon_case import CASEProbeClassifier
 from autogluon_case.encoders.blocks import Blocks, in_bytes
 from autogluon_case.encoders.ngrams import UNITS
 from autogluon_case.heads.block_head import BlockHead
+from autogluon_case.heads.folds import deal_folds
+from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.matrix_scaling import fit_matrix_scaling
-from autogluon_case.heads.outputs import Classes, Numbers, Quantiles, for_classes
-from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.heads.outputs import Classes, for_classes
+from autogluon_case.heads.probe import ProbeSize
 from autogluon_case.heads.ridge import BlockRidge
+from autogluon_case.heads.shapes import Shaped
 from autogluon_case.heads.terms import Linear
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin import side_column
@@ -47,8 +50,12 @@ def rows(blocks, part):
 
 
 def linear_head(output, blocks, y, seconds=None):
-    terms = [*map(Linear, blocks)]
-    return BlockHead(output).fit(blocks, terms, y, np.ones(len(y)), Budget().within(seconds))
+    head, weight = BlockHead(output), np.ones(len(y))
+    folds, budget = deal_folds(output.strata(y), 0), Budget().within(seconds)
+    some, scores = head.fit(blocks, [*map(Linear, blocks)], y, weight, budget, folds)
+    output.calibrate(scores, y[some], weight[some])
+    head.predict = lambda new: output.predictions(head.scores(new))
+    return head
 
 
 def as_blocks(vectors=None, texts=None, levels=None, numbers=None):
@@ -62,7 +69,7 @@ def as_blocks(vectors=None, texts=None, levels=None, numbers=None):
 
 def fitted(output, blocks, y, weight=None):
     weight = np.ones(len(y)) if weight is None else weight
-    probe = Probe(output, ProbeSize.full(np.count_nonzero(weight)))
+    probe = head_for(output, y, weight, ProbeSize.full(np.count_nonzero(weight)), 0)
     probe.fit(blocks, y, weight, Budget())
     return probe
 
@@ -87,7 +94,7 @@ def test_the_solver_agrees_with_the_direct_solution():
 def test_regression_ignores_a_useless_block():
     blocks, scores, rng = blocks_and_scores(700)
     y = 1e6 + scores[:, 0] + 0.5 * rng.normal(size=700)
-    head = linear_head(Numbers(), rows(blocks, np.s_[:400]), y[:400])
+    head = linear_head(Shaped(), rows(blocks, np.s_[:400]), y[:400])
     assert r2_score(1e6 + scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.97
     assert head.variances[2] < head.variances[0] / 10
 
@@ -112,7 +119,7 @@ def test_a_block_that_looks_like_noise_still_gets_its_variance():
     blocks = {"wide": wide} | {
         f"noise {n}": rng.normal(size=(1500, 20)).astype("f4") for n in range(8)
     }
-    head = linear_head(Numbers(), blocks, wide @ rng.normal(size=3000))
+    head = linear_head(Shaped(), blocks, wide @ rng.normal(size=3000))
     assert head.variances[0] > 0.7
 
 
@@ -120,7 +127,7 @@ def test_rows_without_weight_do_not_count():
     blocks, scores, _ = blocks_and_scores(600)
     trusted = np.arange(600) % 2 == 0
     data = as_blocks(blocks["dense"], levels=blocks["one hot"].indices)
-    probe = fitted(Numbers(), data, np.where(trusted, scores[:, 0], 50), trusted * 1.0)
+    probe = fitted(Shaped(), data, np.where(trusted, scores[:, 0], 50), trusted * 1.0)
     assert r2_score(scores[:, 0], probe.predict(data, 600)) > 0.97
 
 
@@ -132,7 +139,7 @@ def test_weights_move_the_probabilities():
 
 def test_a_passed_deadline_still_gives_a_useful_model():
     blocks, scores, _ = blocks_and_scores(700)
-    head = linear_head(Numbers(), rows(blocks, np.s_[:400]), scores[:400, 0], seconds=0)
+    head = linear_head(Shaped(), rows(blocks, np.s_[:400]), scores[:400, 0], seconds=0)
     assert r2_score(scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.9
 
 
@@ -206,12 +213,12 @@ def test_one_wild_target_does_no_harm(size):
     points = rng.normal(size=(4000, 50))
     y = points[:, 0] + rng.normal(size=4000)
     y[7] = size
-    assert r2_score(y[3000:], split_fit(Numbers(), as_blocks(points), y, 3000)) > 0.4
+    assert r2_score(y[3000:], split_fit(Shaped(), as_blocks(points), y, 3000)) > 0.4
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_honest_heavy_tails_are_left_whole(seed):
-    rng, output = np.random.default_rng(seed), Numbers()
+    rng, output = np.random.default_rng(seed), Shaped()
     prices = rng.lognormal(3, 1.2, 3000)
     for y in (prices, prices * (rng.random(3000) < 0.02)):
         targets = output.targets(y, np.ones(3000))
@@ -220,20 +227,21 @@ def test_honest_heavy_tails_are_left_whole(seed):
 
 def test_a_category_with_20000_levels(monkeypatch):
     monkeypatch.setattr("autogluon_case.heads.probe._LANDMARKS", 256)
+    monkeypatch.setattr("autogluon_case.heads.kernel.WINDOW_ROWS", 1024)
     rng = np.random.default_rng(0)
     levels = rng.integers(20_000, size=55_000)
     y = rng.normal(size=20_000)[levels] + rng.normal(size=55_000)
     data = as_blocks(rng.normal(size=(55_000, 8)), levels=levels)
     one_hot = OneHotEncoder().fit_transform(levels[:, None])
     peer = Ridge(1.0).fit(one_hot[:50_000], y[:50_000]).score(one_hot[50_000:], y[50_000:])
-    assert r2_score(y[50_000:], split_fit(Numbers(), data, y, 50_000)) > peer - 0.003
+    assert r2_score(y[50_000:], split_fit(Shaped(), data, y, 50_000)) > peer - 0.003
 
 
 def test_quantiles_cover_and_follow_the_spread():
     rng = np.random.default_rng(0)
     points = rng.uniform(1, 5, size=(4000, 1))
     y = points[:, 0] * (1 + 0.2 * rng.normal(size=4000))
-    found = split_fit(Quantiles([0.1, 0.5, 0.9]), as_blocks(numbers=points), y, 2000)
+    found = split_fit(Shaped([0.1, 0.5, 0.9]), as_blocks(numbers=points), y, 2000)
     for part in (points[2000:, 0] < 2, points[2000:, 0] > 4):
         covered = (y[2000:, None] < found)[part].mean(axis=0)
         np.testing.assert_allclose(covered, [0.1, 0.5, 0.9], atol=0.05)
@@ -256,9 +264,10 @@ def test_linear_parts_keep_nothing_of_single_rows():
     probe = fitted(Classes(40), data, np.arange(211) % 40)
     saved = to_plain(probe)
     assert all(
-        set(term) == {None, "name", "prior", "coefficients"} for term in saved["head"]["terms"]
+        set(term) == {None, "name", "prior", "coefficients"}
+        for term in saved["ridge"]["head"]["terms"]
     )
-    assert not any(211 in term["coefficients"].shape for term in saved["head"]["terms"])
+    assert not any(211 in term["coefficients"].shape for term in saved["ridge"]["head"]["terms"])
     np.testing.assert_array_equal(from_plain(saved).predict(data, 211), probe.predict(data, 211))
 
 

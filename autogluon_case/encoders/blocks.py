@@ -19,7 +19,8 @@ class Blocks(dict[str, Block]):
     - ``characters``, ``words``: counts of a column's n-grams; ``tags``: of its tags;
     - ``vectors``: a column of the user's own vectors, standardised and ``in_bytes``;
     - ``categories``: a hash of each level; ``numbers``: floats, with NaN for gaps;
-    - ``cells``: a vector for each cell; ``stacked``: other models' predictions.
+    - ``cells``: a vector for each cell; ``stacked``: other models' predictions;
+    - ``places``: a row's group or time, for a head's own folds.
     """
 
     def of(self, *roles: str) -> "Blocks":

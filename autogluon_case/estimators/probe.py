@@ -16,8 +16,9 @@ from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.estimators.base import draw_seed, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.estimators.transformer import CASETransformer
-from autogluon_case.heads.outputs import Classes, Numbers, Output, for_classes
-from autogluon_case.heads.probe import Probe
+from autogluon_case.heads.hurdle import head_for
+from autogluon_case.heads.outputs import Classes, Output, for_classes
+from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
 from autogluon_case.planning.sizing import size_ngrams, size_probe
 from autogluon_case.storage.state import stable_name
@@ -76,7 +77,7 @@ class ProbeEstimator(EmbeddingParameters):
                 )
                 blocks |= fitted[0].blocks
             size = size_probe(blocks, int(np.count_nonzero(weight)), output.n_outputs, budget)
-            probe = Probe(output, size, draw_seed(self.random_state))
+            probe = head_for(output, targets, weight, size, draw_seed(self.random_state))
             probe.fit(blocks, targets, weight, budget)
         self.transformer_, self.probe_ = transformer, probe
         self.ngrams_, self.table_, self.lists_ = ngrams, typed, lists
@@ -146,7 +147,7 @@ class CASEProbeRegressor(RegressorMixin, ProbeEstimator):
         frame = training_frame(X)
         labels = self._labels(y, frame)
         numbers = check_array(labels, dtype=float, ensure_2d=False, input_name="y")
-        self._fit(X, frame, labels, numbers, sample_weight, Numbers())
+        self._fit(X, frame, labels, numbers, sample_weight, Shaped())
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a head is: blocks and labels go in, and predictions come out."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,24 @@ class Examples(NamedTuple):
     blocks: Blocks
     y: np.ndarray
     weight: np.ndarray
+
+    def take(self, rows: Any) -> "Examples":
+        return Examples(self.blocks.take(rows), self.y[rows], self.weight[rows])
+
+    def followed_by(self, more: "Examples") -> "Examples":
+        blocks = Blocks.stack([self.blocks, more.blocks])
+        return Examples(blocks, np.append(self.y, more.y), np.append(self.weight, more.weight))
+
+
+class Goal(NamedTuple):
+    """What the heads of a blend fit by least squares, and each row's fold."""
+
+    targets: np.ndarray
+    precision: np.ndarray
+    folds: np.ndarray
+
+    def take(self, rows: Any) -> "Goal":
+        return Goal(self.targets[rows], self.precision[rows], self.folds[rows])
 
 
 class Head(ABC):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autogluon_case.encoders.blocks import Block, Blocks
-from autogluon_case.heads.base import Deadline
+from autogluon_case.heads.base import Deadline, Goal
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.primal import PrimalRidge
 from autogluon_case.heads.ridge import MOST_DUAL_ROWS, BlockRidge, mean_of, with_intercept
@@ -15,10 +15,15 @@ from autogluon_case.storage.state import record
 _VARIANCE_STEPS = 8
 _NEWTON_STEPS = 6
 _CELLS_TO_CHOOSE_ON = 1 << 16  # Of the targets; past that, a few mixtures of them stand in.
-_FOLDS = 5
-_ENOUGH_ROWS = 3000  # To calibrate on,
-_ENOUGH_OF_A_STRATUM = 200  # if the rarest stratum has so many among them.
+ENOUGH_ROWS = 1 << 15  # To score without their fold, and to teach the other heads.
 MOST_CALIBRATED_CELLS = 1 << 21  # Rows times classes.
+
+
+class Unseen(NamedTuple):
+    """The scores of some ``rows`` when their fold is left out."""
+
+    rows: np.ndarray
+    scores: np.ndarray
 
 
 class _Solved(NamedTuple):
@@ -42,7 +47,8 @@ class BlockHead:
         y: np.ndarray,
         weight: np.ndarray,
         deadline: Deadline,
-    ) -> "BlockHead":
+        folds: np.ndarray,
+    ) -> Unseen:
         output, weight = self.output, weight / weight.mean()
         matrices = [term.matrix(blocks) for term in terms]
         priors = np.array([term.prior for term in terms])
@@ -51,14 +57,10 @@ class BlockHead:
         solve = self._solve_for_coefficients if len(y) > MOST_DUAL_ROWS else self._solve_for_duals
         ridge, scores, targets, precision = solve(matrices, variances, y, weight, deadline)
         self.intercept = mean_of(targets - scores, precision)
-        if output.needs_calibration:
-            rows, scores = self._unseen_scores(ridge, targets, precision, y, deadline)
-            output.calibrate(scores, y[rows], weight[rows])
-        return self
+        return _unseen_scores(ridge, Goal(targets, precision, folds), deadline)
 
-    def predict(self, blocks: Blocks) -> np.ndarray:
-        scores = sum(term.scores(blocks) for term in self.terms) + self.intercept
-        return self.output.predictions(scores.astype(float))
+    def scores(self, blocks: Blocks) -> np.ndarray:
+        return (sum(term.scores(blocks) for term in self.terms) + self.intercept).astype(float)
 
     def _choose_variances(
         self, ridge: BlockRidge, y: np.ndarray, weight: np.ndarray, deadline: Deadline
@@ -116,9 +118,7 @@ class BlockHead:
         self.variances, ridge = sample.variances, PrimalRidge(matrices, sample)
         del sample
         targets, precision = output.targets(y, weight), weight
-        deadline = deadline.part(
-            "coefficients before calibration" if output.needs_calibration else 1
-        )
+        deadline = deadline.part("coefficients")
         for left in range(_NEWTON_STEPS if output.revises else 1, 0, -1):
             if output.revises:
                 targets, precision = output.revised(y, weight, fitted)
@@ -130,33 +130,23 @@ class BlockHead:
             term.keep(values)
         return _Solved(ridge, scores, targets, precision)
 
-    def _unseen_scores(
-        self,
-        ridge: BlockRidge | PrimalRidge,
-        targets: np.ndarray,
-        precision: np.ndarray,
-        y: np.ndarray,
-        deadline: Deadline,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows, and their scores when their fold is left out. Each has its part of a stratum."""
-        shuffled, strata = (
-            np.random.default_rng(self.seed).permutation(len(y)),
-            self.output.strata(y),
+
+def _unseen_scores(ridge: BlockRidge | PrimalRidge, goal: Goal, deadline: Deadline) -> Unseen:
+    rows, scores = np.empty(0, int), goal.targets[:0]
+    for fold in np.unique(goal.folds):
+        held, weight, before = (
+            np.flatnonzero(goal.folds == fold),
+            goal.precision.copy(),
+            deadline.left,
         )
-        order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-        rows, scores = order[:0], targets[:0]
-        for fold in range(min(_FOLDS, len(order))):
-            held, weight, before = order[fold::_FOLDS], precision.copy(), deadline.left
-            weight[held] = 0 if len(held) < len(order) else 1  # One row cannot be spared.
-            found = ridge.scores(ridge.solve(targets, weight, deadline))
-            found = with_intercept(found, targets, weight)
-            rows, scores = np.append(rows, held), np.vstack([scores, found[held]])
-            counts = np.unique(strata[rows], return_counts=True)[1]
-            enough = len(rows) >= _ENOUGH_ROWS and counts.min() >= _ENOUGH_OF_A_STRATUM
-            no_time = 2 * deadline.left < before
-            if enough or no_time or scores.size >= MOST_CALIBRATED_CELLS:
-                break
-        return rows, scores.astype(float)
+        weight[held] = 0 if len(held) < len(weight) else 1  # One row cannot be spared.
+        found = ridge.scores(ridge.solve(goal.targets, weight, deadline))
+        found = with_intercept(found, goal.targets, weight)
+        rows, scores = np.append(rows, held), np.vstack([scores, found[held]])
+        is_enough = len(rows) >= ENOUGH_ROWS or scores.size >= MOST_CALIBRATED_CELLS
+        if is_enough or 2 * deadline.left < before:
+            break
+    return Unseen(rows, scores.astype(float))
 
 
 def _mixtures(targets: np.ndarray, seed: int) -> np.ndarray:

@@ -4,7 +4,6 @@ Each output is calibrated on scores of rows that the solver did not see.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,8 +13,7 @@ from autogluon_case.heads.matrix_scaling import corrected, fit_matrix_scaling
 from autogluon_case.storage.state import record
 
 _FAR = 8  # Times as far from the median as the tail's other values: an error, not a tail.
-_ROWS_PER_BIN = 200
-_MOST_BINS = 10
+_LEAST_SPREAD = 0.01  # Of scores. Less is rounding, and must not be magnified.
 _RARE = 0.05
 _SLOPE_PENALTY, _BIAS_PENALTY = 0.3, 2.0
 
@@ -25,7 +23,7 @@ class Output(ABC):
 
     n_outputs = 1
     signal, noise, noise_range = 0.5, 0.5, (0.005, np.inf)
-    revises = needs_calibration = False
+    revises = False
 
     @abstractmethod
     def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray: ...
@@ -42,6 +40,18 @@ class Output(ABC):
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         raise NotImplementedError
 
+    def linear(self, scores: np.ndarray) -> np.ndarray:
+        """The ridge's scores, as estimates of ``targets``."""
+        return scores
+
+    def joined(self, own: np.ndarray, blended: np.ndarray) -> np.ndarray:
+        """What is calibrated, of the ridge's own scores and of those of all the heads."""
+        return blended
+
+    def certain(self, y: np.ndarray) -> np.ndarray:
+        """The predictions for rows that surely have these labels."""
+        raise NotImplementedError
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y))
 
@@ -51,7 +61,10 @@ class Numbers(Output):
     def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         y = np.clip(y.astype(float), *_plausible_range(y.astype(float)))
         self.centre = float(np.average(y, weights=weight))
-        self.spread = float(np.sqrt(np.average((y - self.centre) ** 2, weights=weight))) or 1.0
+        size = float(np.abs(y - self.centre).max()) or 1.0  # So that no square overflows.
+        self.spread = (
+            size * float(np.average(((y - self.centre) / size) ** 2, weights=weight)) ** 0.5 or 1.0
+        )
         return ((y - self.centre) / self.spread).astype(np.float32)[:, None]
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
@@ -60,19 +73,11 @@ class Numbers(Output):
 
 @record("quantiles")
 class Quantiles(Numbers):
-    """The mean, plus the quantiles of the errors made on rows with a like prediction."""
+    """As formats 2 to 5 stored them: the mean, plus the errors on rows with a like prediction."""
 
-    needs_calibration = True
-
-    def __init__(self, levels: Sequence[float]) -> None:
-        self.levels = np.asarray(levels)
-
-    def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        means = super().predictions(scores)
-        bins = np.array_split(np.argsort(means), np.clip(len(y) // _ROWS_PER_BIN, 1, _MOST_BINS))
-        self.knots = [means[rows].mean() for rows in bins]
-        errors = [_quantiles(y[rows] - means[rows], self.levels, weight[rows]) for rows in bins]
-        self.errors = np.transpose(errors)
+    levels: np.ndarray
+    knots: list[float]
+    errors: np.ndarray
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         means = super().predictions(scores)
@@ -86,7 +91,6 @@ class Classes(Output):
     Classes count from 0.
     """
 
-    needs_calibration = True
     # Labels of 0 and 1 are no bell curve. Where one column nearly decides them, the likelihood
     # would have the noise vanish, and every other block with it.
     noise_range = (0.15, np.inf)
@@ -105,13 +109,16 @@ class Classes(Output):
         targets[np.arange(len(y)), y] += 1 / self.spread
         return targets[:, -self.n_outputs :]
 
+    def certain(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None] == np.arange(self.n_classes)
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Among many small classes, strata would leave a row's own class the best attested."""
         return y if self.n_classes == 2 else super().strata(y)
 
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         readings, rows = self._readings(scores), np.arange(len(y))
-        sizes = readings.std(axis=1).mean(axis=1) + 1e-6
+        sizes = readings.std(axis=1).mean(axis=1) + _LEAST_SPREAD
         readings /= sizes[:, None, None]
         count, start = len(readings), np.log(self.prior)
 
@@ -173,8 +180,16 @@ class RareClass(Classes):
         return (log_odds + (y - chance) / precision).astype(np.float32)[:, None], weight * precision
 
     def _readings(self, scores: np.ndarray) -> np.ndarray:
-        centred = scores - logit(self.prior[1])
-        return np.hstack([-centred, centred])[None] / 2
+        """The log odds may have a second column beside them, of least squares' scores."""
+        centred = scores[:, :1] - logit(self.prior[1])
+        own = np.hstack([-centred, centred])[None] / 2
+        return own if scores.shape[1] == 1 else np.vstack([own, super()._readings(scores[:, 1:])])
+
+    def linear(self, scores: np.ndarray) -> np.ndarray:
+        return (expit(scores) - self.prior[1]) / self.spread
+
+    def joined(self, own: np.ndarray, blended: np.ndarray) -> np.ndarray:
+        return np.hstack([own, blended])
 
 
 def for_classes(y: np.ndarray, n_classes: int) -> Classes:
@@ -189,11 +204,15 @@ def _plausible_range(values: np.ndarray) -> tuple[float, float]:
     rank = max(3, len(values) // 500)
     if len(distinct) < 4 * rank:
         return -np.inf, np.inf
-    reach = _FAR * max(distinct[-rank - 1] - median, median - distinct[rank])
+    # Counted in rows too: many at a few list prices are no error.
+    sides = [
+        (part[-rank - 1] - median, median - part[rank]) for part in (distinct, np.sort(values))
+    ]
+    reach = _FAR * np.max(sides)
     return median - reach, median + reach
 
 
-def _quantiles(values: np.ndarray, levels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def weighted_quantiles(values: np.ndarray, levels: np.ndarray, weight: np.ndarray) -> np.ndarray:
     order = np.argsort(values)
     below = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
     return np.interp(levels, below, values[order])

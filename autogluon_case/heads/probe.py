@@ -1,4 +1,4 @@
-"""The probe: a row's embedding, its n-grams and the table's own columns, read by one head."""
+"""The ridge head: it adds up what the embedding, the n-grams and the table's columns each tell."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks, in_floats, role_of
 from autogluon_case.encoders.ngrams import ROLES, Tfidf
-from autogluon_case.heads.base import Deadline, Head
-from autogluon_case.heads.block_head import BlockHead
+from autogluon_case.heads.base import Deadline
+from autogluon_case.heads.block_head import BlockHead, Unseen
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.table_features import TableFeatures
 from autogluon_case.heads.terms import Kernel, Linear
@@ -42,20 +42,26 @@ class ProbeSize:
 
 
 @record("probe")
-class Probe(Head):
+class Probe:
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
         self.head, self.size = BlockHead(output, seed), size
 
-    def fit(self, blocks: Blocks, y: np.ndarray, weight: np.ndarray, deadline: Deadline) -> None:
+    def fit(
+        self,
+        blocks: Blocks,
+        y: np.ndarray,
+        weight: np.ndarray,
+        folds: np.ndarray,
+        deadline: Deadline,
+    ) -> tuple[Blocks, Unseen]:
+        """Returns the rows' features, and their scores without their fold."""
         size, rng = self.size, np.random.default_rng(self.head.seed)
         blocks = blocks if size.reads_characters else blocks.without("characters")
-        if size.rows < len(y):
-            kept = np.sort(rng.permutation(np.flatnonzero(weight))[: size.rows])
-            blocks, y, weight = blocks.take(kept), y[kept], weight[kept]
         features = self.fit_features(blocks) or _nothing(len(y))
         words_prior = _WORDS_PRIOR if size.reads_characters else 1.0
         terms: list[Linear | Kernel] = [
-            Linear(name, words_prior if role_of(name) == "words" else 1.0) for name in features
+            Linear(name, words_prior if role_of(name) == "words" else 1.0)
+            for name in features.without("levels")
         ]
         landmarks = rng.permutation(len(y))[: size.landmarks]
         embedding, table = [*features.of("embedding")], [*features.of("categories", "numbers")]
@@ -66,14 +72,17 @@ class Probe(Head):
         if size.landmarks and table:
             fewer = landmarks[: max(size.landmarks // 2, min(size.landmarks, _LANDMARKS // 2))]
             terms.append(Kernel(table, fewer, _SHARPNESS, by_angle=False))
-        self.head.fit(features, terms, y, weight, deadline)
+        return features, self.head.fit(features, terms, y, weight, deadline, folds)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        features = self.features(blocks)
+        """On its own, as formats 1 to 5 stored it."""
+        return self.head.output.predictions(self.scores(self.features(blocks), n_rows))
+
+    def scores(self, features: Blocks, n_rows: int) -> np.ndarray:
         # In float64, so that a row's result on a plain table does not depend on its batch.
         table = features.of("categories", "numbers", "splines")
-        features |= {name: block.astype(float) for name, block in table.items()}
-        return self.head.predict(features | _nothing(n_rows))
+        exact = {name: block.astype(float) for name, block in table.items()}
+        return self.head.scores(features | exact | _nothing(n_rows))
 
     def fit_features(self, blocks: Blocks) -> Blocks:
         most = max_features(self.head.output.n_outputs)

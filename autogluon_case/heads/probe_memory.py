@@ -4,10 +4,15 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import ROLES
-from autogluon_case.heads.block_head import MOST_CALIBRATED_CELLS
+from autogluon_case.heads.block_head import ENOUGH_ROWS, MOST_CALIBRATED_CELLS
+from autogluon_case.heads.covariance import BATCH_ROWS
+from autogluon_case.heads.kernel import WINDOW_ROWS
+from autogluon_case.heads.points import COMPONENTS, MOST_COLUMNS, SKETCH
 from autogluon_case.heads.probe import ProbeSize, max_features
 from autogluon_case.heads.ridge import MOST_DUAL_ROWS, SKETCH_ROWS
 from autogluon_case.heads.table_features import SPLINES
+
+_FOREST_BYTES = 60e6
 
 
 def dense_width(blocks: Blocks) -> int:
@@ -37,7 +42,18 @@ def peak_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> int:
     if n_rows > dual_rows:  # The sample's copy, and the solver's vectors and Gram matrices.
         solving += 2 * held * dual_rows / n_rows + 7 * coefficients + 8 * dense**2
     calibrating = 60 * min(n_rows * n_outputs, MOST_CALIBRATED_CELLS + n_rows * n_outputs / 5)
-    return int(held + max(weighing, splining, kernels, solving, coefficients + calibrating) + 4e6)
+    others = coefficients + _kernel_and_forest_bytes(sample, min(n_rows, ENOUGH_ROWS), n_outputs)
+    steps = (weighing, splining, kernels, solving, coefficients + calibrating, others)
+    return int(held + max(steps) + 4e6)
+
+
+def _kernel_and_forest_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> float:
+    texts, dense = len(sample.of("characters", "tags")), len(sample.of("embedding", "vectors"))
+    plain = sum(min(b.shape[1], MOST_COLUMNS) for b in sample.of("numbers", "categories").values())
+    window, width = min(n_rows, WINDOW_ROWS), SKETCH * texts + COMPONENTS * dense + plain
+    learning = 4 * min(0.8 * n_rows, BATCH_ROWS) ** 2 * (2 * (texts + dense + plain) + 8)
+    solving = 5.5 * window**2 + 8 * window * width + 16 * n_rows * n_outputs
+    return 8 * n_rows * width + max(learning, solving, _FOREST_BYTES * min(1, n_rows / 9000))
 
 
 def _count_numbers(blocks: Blocks) -> int:

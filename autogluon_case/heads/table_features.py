@@ -45,7 +45,12 @@ class TableFeatures:
     def __call__(self, blocks: Blocks) -> Blocks:
         features = Blocks()
         if self.levels:
-            features["categories"] = self._one_hot(blocks["categories"])
+            pairs = zip(self.levels, blocks["categories"].T, strict=True)
+            codes = np.column_stack([pd.Index(known).get_indexer(found) for known, found in pairs])
+            features["categories"], features["levels"] = (
+                self._one_hot(codes),
+                codes.astype(np.int32),
+            )
         if len(self.medians):
             filled = _filled(blocks["numbers"], self.medians, self.with_gaps)
             ranks = np.empty(filled.shape, np.float32)
@@ -57,14 +62,12 @@ class TableFeatures:
             features["splines"] = splines.reshape(len(filled), -1)
         return features
 
-    def _one_hot(self, hashes: np.ndarray) -> sparse.csr_matrix:
-        pairs = zip(self.levels, hashes.T, strict=True)
-        codes = np.column_stack([pd.Index(known).get_indexer(found) for known, found in pairs])
+    def _one_hot(self, codes: np.ndarray) -> sparse.csr_matrix:
         *starts, width = np.cumsum([0, *map(len, self.levels)])
         seen = codes >= 0
         ends = np.append(0, seen.sum(axis=1).cumsum())
         ones = np.ones(ends[-1], np.float32)
-        return sparse.csr_matrix((ones, (codes + starts)[seen], ends), (len(hashes), width))
+        return sparse.csr_matrix((ones, (codes + starts)[seen], ends), (len(codes), width))
 
 
 def _filled(values: np.ndarray, medians: np.ndarray, with_gaps: np.ndarray) -> np.ndarray:

@@ -52,7 +52,11 @@ class Kernel:
         self.landmarks = [b if sparse.issparse(b) else b.astype(np.float16) for b in chosen]
         self.unit = 1.0
         distances = self._distances(self._points(), self._points())
-        self.unit = float(distances.mean()) or 1.0
+        # Where all rows are alike, their distances are only rounding.
+        size = (
+            1.0 if self.by_angle else sum(row_norms(b, squared=True).mean() for b in self._points())
+        )
+        self.unit = float(distances.mean()) if distances.mean() > 1e-4 * size + 1e-8 else np.inf
         self._root = inverse_root(np.exp(-self.sharpness / self.unit * distances))
         return self._times(blocks, self._root)
 

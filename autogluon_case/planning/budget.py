@@ -25,10 +25,15 @@ SHARES = {
     "cell network": 0.9,
     "forest": 1 / 3,  # The models that follow it are often better.
     # Of the probe's time:
+    "without the holdout": 0.45,  # Then it learns again, from those rows too.
+    "whether it is 0": 0.5,
+    "scale": 0.15,
     "variances": 0.5,
     "variances on a sample": 0.3,
     "duals": 0.5,
-    "coefficients before calibration": 0.6,
+    "coefficients": 0.6,
+    "kernel": 0.8,  # The forest has the rest.
+    "column weights": 0.15,  # Of that, each time that they are learnt.
     # Of infer_limit:
     "new row": 2 / 3,
 }

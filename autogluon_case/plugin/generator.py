@@ -99,6 +99,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.transformer_: CASETransformer | None = None
         self.tfidf_: ReducedTfidf | None = None
         self.ngrams_, self.feeds_probe_ = NgramEncoder([]), False
+        self.has_places_ = task.places is not None
         self.taken_ = sorted(name for name in task.taken if name.startswith(_STEMS))
         spec, alone = rows.spec, self.base is False and not task.is_nested
         named = spec.named(self.params["columns"])
@@ -126,7 +127,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         read = [*report.readers.values(), self.amounts_, self.lists_.columns]
         self.raw_columns_ = list(dict.fromkeys(name for names in read for name in names))
         report.feeds_probe = self.feeds_probe_ = bool(self.raw_columns_)
-        return self._assemble(table, embedded, counts)
+        return self._assemble(table, embedded, counts, task.places)
 
     def _fit_model(
         self, rows: Table, labels: Any, table: Table, task: Task, report: Report
@@ -164,7 +165,13 @@ class CASEFeatureGenerator(AppendingGenerator):
             embedded = self.transformer_.apply(table, for_heads=True)
         return self._assemble(table, embedded, self.ngrams_.encode(table))
 
-    def _assemble(self, table: Table, embedded: Embedded | None, counts: Blocks) -> Added:
+    def _assemble(
+        self,
+        table: Table,
+        embedded: Embedded | None,
+        counts: Blocks,
+        places: np.ndarray | None = None,
+    ) -> Added:
         lists, empty = self.lists_.encode(table), table.frame[[]]
         parts = {
             "case": [embedded.columns] if embedded else [],
@@ -178,6 +185,8 @@ class CASEFeatureGenerator(AppendingGenerator):
             for stem, values in ((stem, np.hstack(p)) for stem, p in parts.items() if p)
         ]
         blocks = (embedded.blocks if embedded else Blocks()) | counts | lists
+        if self.has_places_:
+            blocks["places"] = (np.full(len(table), np.nan) if places is None else places)[:, None]
         packed = self.carrier_.pack(table, blocks) if self.feeds_probe_ else {}
         return Added(pd.concat([empty, *frames], axis=1, copy=False), packed)
 

@@ -11,6 +11,7 @@ from autogluon.core.callbacks import EarlyStoppingCountCallback
 from autogluon_case.planning.budget import MOST_ROWS_BAGGED, can_afford_bagging
 from autogluon_case.plugin.appending import logger
 from autogluon_case.plugin.models.cells import CellModel
+from autogluon_case.plugin.models.probe import CASEProbeModel
 from autogluon_case.plugin.models.stand_ins import FINE_TUNED, STAND_INS
 from autogluon_case.plugin.presets import MODELS
 from autogluon_case.plugin.task import CellSettings
@@ -46,6 +47,16 @@ def _first_level(hyperparameters: dict[Any, Any]) -> dict[Any, Any]:
 
 def add_probe(hyperparameters: dict[Any, Any]) -> None:
     _first_level(hyperparameters).setdefault(PROBE, [{}])
+
+
+def learn_the_holdout(hyperparameters: dict[Any, Any], weight_column: str | None) -> None:
+    """Has the probe learn from AutoGluon's own holdout too, once it has predicted it."""
+    models, own = (
+        _first_level(hyperparameters),
+        {"learns_holdout": True, "weight_column": weight_column},
+    )
+    for key in models.keys() & {PROBE, CASEProbeModel}:
+        models[key] = [own | config for config in _as_list(models[key])]
 
 
 def use_stand_ins(hyperparameters: dict[Any, Any], is_timed: bool) -> None:

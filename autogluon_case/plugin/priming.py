@@ -32,6 +32,19 @@ class Splits:
             self._folds = found[0]
         return found
 
+    def places(self, X: pd.DataFrame, groups: pd.Series | None) -> np.ndarray | None:
+        """For a head's own folds: equal within a group, and rising with time. NaN is unknown."""
+        structure = self._structure
+        if structure is not None and structure.time_on is not None:
+            return X[structure.time_on].rank(method="dense").to_numpy(float, na_value=np.nan)
+        if names := structure and (structure.group_time_on or structure.group_on):
+            codes = X.groupby(names, sort=False, observed=True).ngroup()
+        elif groups is not None:
+            codes = pd.Series(pd.factorize(groups)[0]).reindex(range(len(X)))
+        else:
+            return None
+        return codes.to_numpy(float)
+
     def always_trained_on(self, n_rows: int, own_folds: Sequence[Any] | None) -> np.ndarray:
         """A label in the context reaches every fold, so it must be one that all learn from."""
         usable = np.full(n_rows, not self._rotates_groups)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from autogluon_case.planning.budget import Budget
@@ -82,6 +83,7 @@ class Task:
     wants_row_seconds: bool = False
     is_nested: bool = False
     keeps_rows: bool = False
+    places: np.ndarray | None = None  # Of each row, if groups or times were declared.
     taken: set[str] = field(default_factory=set)
     results: list[Result] = field(default_factory=list)
     earlier: Iterator[Result] | None = None

@@ -47,7 +47,7 @@ def _probe_estimator(state: State, version: int) -> None:
 def _generator(state: State, version: int) -> None:
     _with_readings(state, version)
     if state["_is_fit"]:
-        state |= {"reads_lists_": False, "lists_": _NO_LISTS}
+        state |= {"reads_lists_": False, "lists_": _NO_LISTS, "has_places_": False}
 
 
 _TO_FORMAT_6: dict[str, Callable[[State, int], Any]] = {

@@ -70,7 +70,7 @@ def ordered_classifier():
     fitted = CASEProbeClassifier(model.NAME, depth=0).fit(
         X, np.digitize(noisy, [0.2, 0.4, 0.6, 0.8])
     )
-    assert fitted.probe_.head.output.scaling is not None
+    assert fitted.probe_.output.scaling is not None
     return fitted
 
 

@@ -15,6 +15,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.engine.backend import Backend
 from autogluon_case.engine.hardware import limit_threads
 from autogluon_case.heads.base import Examples, Head, TimeBudgetError
+from autogluon_case.heads.recall import Recall
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin import migrations, side_column
 from autogluon_case.storage.stored import Stored
@@ -37,6 +38,8 @@ class HeadModel(Stored, AbstractModel):
     roles: tuple[str, ...]
     needs: str
     time_share: str
+    # The holdout's predictions from before the head learnt it, which AutoGluon goes on scoring.
+    held_out: Recall | None = None
     _folds: list[tuple[np.ndarray, Head]] = []  # The rows that each head has not seen.
 
     seed_name = "random_state"
@@ -76,18 +79,26 @@ class HeadModel(Stored, AbstractModel):
         if X_val is not None and "folds" not in self.params:
             valid = self._examples(X_val, y_val, kwargs.get("sample_weight_val"))
         splits = self._splits(y) if X_val is None else []
-        self._folds = []
+        self._folds, self.held_out = [], None
         try:
             with limit_threads(kwargs.get("num_cpus")):
                 for number, (rows, held) in enumerate(splits):
-                    part = Examples(train.blocks.take(rows), train.y[rows], train.weight[rows])
                     share = budget.part(1 / (1 + len(splits) - number))
-                    self._folds.append((held, self._fit_head(part, None, share, gpu)))
+                    self._folds.append((held, self._fit_head(train.take(rows), None, share, gpu)))
+                if more := self._holdout_to_learn(train, X, X_val, y_val, budget):
+                    head = self._fit_head(train, None, budget.part("without the holdout"), gpu)
+                    self.held_out = Recall.of(more.blocks, head.predict(more.blocks, len(more.y)))
+                    train = train.followed_by(more)
                 self.model = self._fit_head(train, valid, budget, gpu)
         except TimeBudgetError as error:
             raise TimeLimitExceeded from error
         if "folds" in self.params:
             self.params_trained["folds"] = 0  # A refit is not scored.
+
+    def _holdout_to_learn(
+        self, train: Examples, X: pd.DataFrame, X_val: Any, y_val: Any, budget: Budget
+    ) -> Examples | None:
+        return None
 
     def _splits(self, y: pd.Series) -> list[list[np.ndarray]]:
         if not (folds := min(self.params.get("folds", 0), len(y))):
@@ -102,7 +113,8 @@ class HeadModel(Stored, AbstractModel):
         return Examples(self.preprocess(X), np.asarray(y), weight)
 
     def _predict_proba(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
-        return self._in_ag_form(self.model.predict(self.preprocess(X, **kwargs), len(X)))
+        found = self.model.predict(blocks := self.preprocess(X, **kwargs), len(X))
+        return self._in_ag_form(self.held_out.applied(found, blocks) if self.held_out else found)
 
     def predict_proba_oof(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
         """Of the training rows. The bag takes this call's time for a prediction's."""

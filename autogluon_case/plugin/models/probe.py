@@ -16,9 +16,12 @@ from autogluon.common.features.types import (
 from autogluon_case.encoders import ngrams
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.base import Examples
-from autogluon_case.heads.outputs import Numbers, Output, Quantiles, for_classes
-from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.heads.blend import Blend
+from autogluon_case.heads.hurdle import Hurdle, head_for
+from autogluon_case.heads.outputs import Output, for_classes
+from autogluon_case.heads.probe import ProbeSize
 from autogluon_case.heads.probe_memory import peak_bytes
+from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.planning.sizing import size_probe
 from autogluon_case.plugin.models.base import HeadModel
@@ -28,6 +31,8 @@ from autogluon_case.table.frames import sample_rows
 
 logger = logging.getLogger("autogluon.case")
 
+_OF_THE_MEAN = ("root_mean_squared_error", "mean_squared_error", "r2", "pearsonr")
+
 
 @stable_name
 class CASEProbeModel(HeadModel):
@@ -36,7 +41,7 @@ class CASEProbeModel(HeadModel):
     Hyperparameters ``embedding``, ``ngrams`` and ``table`` switch those inputs off.
     """
 
-    model: Probe
+    model: Blend | Hurdle
 
     ag_key = "CASE-PROBE"
     ag_name = "CASEProbe"
@@ -55,23 +60,45 @@ class CASEProbeModel(HeadModel):
 
     def _fit(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:  # type: ignore[override]
         super()._fit(X, y, **kwargs)
-        n_rows = len(X) if (w := kwargs.get("sample_weight")) is None else int(np.count_nonzero(w))
-        if self.model.size != ProbeSize.full(n_rows):
+        logger.info(f"\tThe probe blends {self.model.describe()}.")
+        if self._is_cut:
             logger.info(f"\tTo keep its time limit, the probe reads {self.model.size}.")
 
     def _fit_head(
         self, train: Examples, valid: Examples | None, budget: Budget, gpu: bool
-    ) -> Probe:
-        output, n_rows = self._new_output(train.y), int(np.count_nonzero(train.weight))
-        size = size_probe(train.blocks, n_rows, output.n_outputs, budget)
-        probe = Probe(output, size, self.params["random_state"] or 0)
-        probe.fit(*train, budget)
-        return probe
+    ) -> Blend | Hurdle:
+        size = self._size(train, budget)
+        self._is_cut = size != ProbeSize.full(int(np.count_nonzero(train.weight)))
+        seed = self.params["random_state"] or 0
+        head = head_for(self._new_output(train.y), train.y, train.weight, size, seed)
+        head.fit(*train, budget)
+        return head
+
+    def _size(self, train: Examples, budget: Budget) -> ProbeSize:
+        n_outputs = self._new_output(train.y).n_outputs
+        return size_probe(train.blocks, int(np.count_nonzero(train.weight)), n_outputs, budget)
+
+    def _holdout_to_learn(
+        self, train: Examples, X: pd.DataFrame, X_val: Any, y_val: Any, budget: Budget
+    ) -> Examples | None:
+        """Unless time is too short even for the other rows."""
+        if X_val is None or not self.params.get("learns_holdout"):
+            return None
+        if self._size(train, budget.part("without the holdout")).rows < np.count_nonzero(
+            train.weight
+        ):
+            return None
+        name = self.params.get("weight_column")
+        weight = X_val[name].fillna(0) / X[name].mean() if name else None
+        return self._examples(X_val, y_val, weight)
 
     def _new_output(self, y: np.ndarray) -> Output:
         if self.problem_type == "quantile":
-            return Quantiles(self.quantile_levels)
-        return Numbers() if self.problem_type == "regression" else for_classes(y, self.num_classes)
+            return Shaped(list(self.quantile_levels))
+        if self.problem_type != "regression":
+            return for_classes(y, self.num_classes)
+        metric = self.stopping_metric
+        return Shaped(loss=None if metric.name in _OF_THE_MEAN else metric.error)
 
     def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:
         self._choose_inputs(X)
@@ -94,7 +121,7 @@ class CASEProbeModel(HeadModel):
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Blocks:
         roles = ("embedding",) * self.params["embedding"] + ngrams.UNITS * self.params["ngrams"]
         roles += ("tags", "vectors") if self.params["table"] else ()
-        blocks = self.carrier.unpack(X, roles)
+        blocks = self.carrier.unpack(X, (*roles, "places"))
         for name, columns in (("embedding of columns", self.reduced), ("stacked", self.stacked)):
             if columns:
                 blocks[name] = X[columns].to_numpy(np.float32)

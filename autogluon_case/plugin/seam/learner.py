@@ -36,6 +36,7 @@ class Job:
     base_options: dict[str, Any]
     options: dict[str, Any] = field(default_factory=dict)  # Of the learner's own fit.
     splits: Splits = field(default_factory=lambda: Splits(None, False))
+    groups: pd.Series | None = None
     n_appended: int = 0  # Rows after the training rows, in what the generator gets.
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -107,6 +108,8 @@ def _process(stock: Stock, learner: Any, job: Job, **options: Any) -> tuple[Any,
     memory.leave_gpus()
     if not job.only_prepares and any(result.report.feeds_probe for result in job.results):
         folds = _set_models(learner, job, data[1]) or folds
+        if not folds and options["X_val"] is None:
+            portfolio.learn_the_holdout(job.options["hyperparameters"], learner.sample_weight)
     return (*data, folds, sets, groups, splits)
 
 
@@ -122,6 +125,13 @@ def _set_models(learner: Any, job: Job, y: pd.Series) -> int | None:
     may_bag = job.may_bag and not portfolio.fine_tunes(models, job.filters)
     suits = may_bag and portfolio.suits_bagging(y, learner.problem_type)
     return portfolio.bag(options["core_kwargs"]) if suits else None
+
+
+@_hooks("set_predefined_weights")
+def _note_groups(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, y: Any) -> pd.DataFrame:
+    """The last step that sees their column."""
+    job.groups = X[learner.groups] if learner.groups else None
+    return stock(X, y)
 
 
 @_hooks("_apply_cleaner_transform")
@@ -156,6 +166,7 @@ def _set_task(
         cell_settings=portfolio.cell_settings(models, job.filters),
         wants_row_seconds=batch_rows is not None or logger.isEnabledFor(logging.INFO),
         keeps_rows=job.only_prepares,
+        places=job.splits.places(X, job.groups),
         results=job.results,
         earlier=None if job.earlier is None else iter(job.earlier),
     )

@@ -1,0 +1,167 @@
+"""The blend of three heads: ridge, kernel and forest. docs/probe.md states the method."""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy.optimize import nnls
+
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.heads import forest, kernel
+from autogluon_case.heads.base import Deadline, Goal, Head, TimeBudgetError
+from autogluon_case.heads.block_head import ENOUGH_ROWS
+from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
+from autogluon_case.heads.outputs import Classes, Output
+from autogluon_case.heads.points import MOST_COLUMNS, Placing
+from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.heads.recall import Recall, copies, row_keys
+from autogluon_case.heads.shapes import Shaped, knees
+from autogluon_case.storage.state import record
+
+FEWEST_ROWS = 30  # For more than the ridge.
+_HOLD = 120.0  # How firmly the weights are held to equal shares, in rows.
+_TRIAL_ROWS = 1500
+
+
+@record("blend")
+class Blend(Head):
+    """The cheapest head runs first, and the others if time is left. All fit the same targets."""
+
+    def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
+        self.output, self.size, self.seed = output, size, seed
+
+    def fit(self, blocks: Blocks, y: np.ndarray, weight: np.ndarray, deadline: Deadline) -> None:
+        blocks, y, weight = self._distinct(blocks, y, weight)
+        blocks = _with_stacked_numbers(blocks)
+        if self.size.rows < len(y):
+            rows = some_rows(self._strata(y), self.size.rows, self.seed)
+            blocks, y, weight = blocks.take(rows), y[rows], weight[rows]
+        places = blocks["places"][:, 0].astype(float) if "places" in blocks else None
+        folds = deal_folds(self.output.strata(y), self.seed, places)
+        if isinstance(self.output, Shaped):
+            self.output = self._best_scale(
+                self.output, blocks, y, weight, folds, deadline.part("scale")
+            )
+        self.ridge = Probe(self.output, self.size, self.seed)
+        features, (rows, scores) = self.ridge.fit(blocks, y, weight, folds, deadline)
+        self.kernel: kernel.KernelHead | None = None
+        self.forest: forest.Forest | None = None
+        self.weights, weight = np.ones(1), weight / weight.mean()
+        fewest = min(y.sum(), len(y) - y.sum()) / 2 if self.output.revises else len(y)
+        if fewest >= FEWEST_ROWS and len(rows) >= min(len(y), ENOUGH_ROWS) and deadline.left > 0:
+            kept = some_rows(self._strata(y[rows]), ENOUGH_ROWS, self.seed)
+            rows, scores = rows[kept], scores[kept]
+            goal = Goal(self.output.targets(y, weight), weight, folds).take(rows)
+            if len(y) > len(rows) * FOLDS / 2:  # They are of a fold or two.
+                own = None if places is None else places[rows]
+                goal = goal._replace(folds=deal_folds(goal.folds, self.seed, own))
+            scores = self._fit_others(features.take(rows), scores, goal, deadline)
+        self.output.calibrate(scores, y[rows], weight[rows])
+
+    def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        return self.recalled(self.output.predictions(self.scores(blocks, n_rows)), blocks)
+
+    def recalled(self, predictions: np.ndarray, blocks: Blocks) -> np.ndarray:
+        return self.recall.applied(predictions, blocks) if self.recall else predictions
+
+    def scores(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        features = self.ridge.features(_with_stacked_numbers(blocks))
+        own = self.ridge.scores(features, n_rows)
+        if len(self.weights) == 1:
+            return own
+        points, scores = self.placing(features, n_rows), [self.output.linear(own)]
+        scores += [self.kernel.scores(points)] if self.kernel else []
+        scores += [self.forest.scores(points, features, scores)] if self.forest else []
+        return self.output.joined(own, np.tensordot(self.weights, scores, 1))
+
+    def describe(self) -> str:
+        names = ["ridge", *["kernel"] * bool(self.kernel), *["forest"] * bool(self.forest)]
+        return ", ".join(f"{name} {w:.2f}" for name, w in zip(names, self.weights, strict=True))
+
+    def _strata(self, y: np.ndarray) -> np.ndarray:
+        return y if isinstance(self.output, Classes) else np.zeros(len(y))
+
+    def _distinct(
+        self, blocks: Blocks, y: np.ndarray, weight: np.ndarray
+    ) -> tuple[Blocks, np.ndarray, np.ndarray]:
+        """Copies become one row, or they would vouch for each other. Their label is remembered."""
+        self.recall: Recall | None = None
+        if not weight.all():
+            rows = np.flatnonzero(weight)
+            blocks, y, weight = blocks.take(rows), y[rows], weight[rows]
+        if not (found := copies(row_keys(blocks, len(y), False), y)):
+            return blocks, y, weight
+        _, firsts, sizes = np.unique(found[0], return_index=True, return_counts=True)
+        repeated = firsts[np.argsort(-sizes, kind="stable")][: (sizes > 1).sum()]
+        self.recall = Recall.of(
+            blocks.take(repeated), self.output.certain(y[repeated]), found[1], False
+        )
+        return blocks.take(firsts), y[firsts], np.bincount(found[0], weight)
+
+    def _best_scale(
+        self,
+        output: Shaped,
+        blocks: Blocks,
+        y: np.ndarray,
+        weight: np.ndarray,
+        folds: np.ndarray,
+        deadline: Deadline,
+    ) -> Shaped:
+        """By a quick ridge on each, over some of the rows.
+
+        A few large values sway such a trial, so the mildest warp stays unless it clearly loses.
+        """
+        if len(found := knees(y)) == 1 or len(y) < FEWEST_ROWS:
+            return output
+        some = some_rows(np.zeros(len(y)), _TRIAL_ROWS, self.seed)
+        blocks, y, weight, folds = blocks.take(some), y[some], weight[some], folds[some]
+        losses = []
+        for left, knee in zip(range(len(found), 0, -1), found, strict=True):
+            trial = Probe(shaped := output.on(knee), ProbeSize(len(y), 0), self.seed)
+            rows, scores = trial.fit(blocks, y, weight, folds, deadline.part(1 / left))[1]
+            shaped.calibrate(scores, y[rows], weight[rows])
+            losses.append(shaped.losses(scores, y[rows], weight[rows]))
+        shared = min(map(len, losses))  # A deadline may have left some folds out.
+        gains = losses[1][:shared] - np.array([each[:shared] for each in losses])
+        return output.on(found[np.argmax(gains.mean(axis=1) - gains.std(axis=1) / shared**0.5)])
+
+    def _fit_others(
+        self, features: Blocks, ridge: np.ndarray, goal: Goal, deadline: Deadline
+    ) -> np.ndarray:
+        """Returns the blend's scores of rows that no head has seen."""
+        self.placing = Placing.fit(features)
+        points, scores, trusted = (
+            self.placing(features, len(ridge)),
+            [self.output.linear(ridge)],
+            np.ones(len(ridge), bool),
+        )
+        if not points.n_columns or len(np.unique(goal.folds)) < 2:
+            return ridge
+        with suppress(TimeBudgetError):
+            head = kernel.KernelHead()
+            unseen, trusted = head.fit(points, goal, self.seed, deadline.part("kernel"))
+            self.kernel, scores = head, [*scores, unseen]
+        if ridge.shape[1] <= forest.MOST_OUTPUTS and deadline.left > 0:
+            self.forest = forest.Forest()
+            scores = [*scores, self.forest.fit(points, features, scores, goal, self.seed, deadline)]
+        if len(scores) == 1:
+            return ridge
+        self.weights = _weights(np.array(scores)[:, trusted], goal.take(trusted))
+        return self.output.joined(ridge, np.tensordot(self.weights, scores, 1))
+
+
+def _weights(scores: np.ndarray, goal: Goal) -> np.ndarray:
+    """Not negative, adding up to 1, and near each other unless the rows show better."""
+    root = np.sqrt(goal.precision / goal.precision.mean())[:, None]
+    errors, count = ((scores - goal.targets) * root).reshape(len(scores), -1).T, len(scores)
+    size = np.sqrt(np.mean(errors**2)) + 1e-12
+    hold, firm = np.sqrt(_HOLD), 100 * np.sqrt(len(errors))
+    matrix = np.vstack([errors / size, hold * np.eye(count), np.full(count, firm)])
+    weights = nnls(matrix, np.r_[np.zeros(len(errors)), np.full(count, hold / count), firm])[0]
+    return weights / weights.sum()
+
+
+def _with_stacked_numbers(blocks: Blocks) -> Blocks:
+    """Other models' predictions are on the target's raw scale, so their ranks are read too."""
+    if "stacked" not in blocks or blocks["stacked"].shape[1] > MOST_COLUMNS / 2:
+        return blocks
+    return blocks | {"numbers": np.hstack(list(blocks.of("numbers", "stacked").values()))}

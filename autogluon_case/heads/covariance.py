@@ -1,0 +1,129 @@
+"""A kernel that learns how much each column matters, by marginal likelihood.
+
+It is the sum of the columns' similarities, and of two products of them: where one product counts a
+column, rows that differ in it tell little of each other.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from autogluon_case.heads.base import Deadline
+from autogluon_case.heads.points import Points
+from autogluon_case.storage.state import record
+
+BATCH_ROWS = 512
+STEPS = 40
+RATE = 0.25
+PRIOR = 1.2  # The spread of a weight's logarithm about its start.
+_START = (0.5, 2.0)  # Each product's exponent, between two usual rows.
+_LEAST_NOISE = 2e-3
+_CELLS_AT_ONCE = 1 << 21
+
+
+@record("covariance")
+@dataclass(frozen=True)
+class Covariance:
+    """``logs`` has a row for each product and one for the sum, and a column for each of the
+    points'. Its last column has the products' variances, and the noise's.
+    """
+
+    logs: np.ndarray
+
+    @classmethod
+    def learn(
+        cls,
+        points: Points,
+        targets: np.ndarray,
+        precision: np.ndarray,
+        seed: int,
+        deadline: Deadline,
+    ) -> "Covariance":
+        """By Adam's steps, each on a batch of rows."""
+        rng, size = np.random.default_rng(seed), min(len(points), BATCH_ROWS)
+        mean = square = 0.0
+        for step in range(STEPS):
+            if step == 0 or size < len(points):
+                rows = rng.permutation(len(points))[:size]
+                batch = points[rows].in_floats()
+                distances = batch.distances(batch).reshape(points.n_columns, -1)
+            if step == 0:
+                logs = start = _start(distances.mean(axis=1))
+            evidence = min(len(points) / size, 4) * targets.shape[1] ** 0.5
+            slope = evidence * cls(logs).slope(distances, targets[rows], precision[rows])
+            slope += (logs - start) / PRIOR**2
+            mean, square = 0.8 * mean + 0.2 * slope, 0.9 * square + 0.1 * slope**2
+            stride = (
+                mean / (1 - 0.8 ** (step + 1)) / (np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-2)
+            )
+            logs = logs - RATE * min(1, 2 - 2 * step / STEPS) * stride
+            if deadline.left < 0:
+                break
+        return cls(logs)
+
+    @property
+    def noise(self) -> float:
+        return float(np.exp(self.logs[-1, -1])) + _LEAST_NOISE
+
+    def between(self, rows: Points, others: Points, lower: bool = False) -> np.ndarray:
+        """Both are in floats. With ``lower`` they are the same, and only a triangle is made."""
+        found = np.zeros((len(rows), len(others)), rows.ranks.dtype)
+        for start in range(0, len(rows), 256):
+            some = rows[start : start + 256]
+            stop, step = (
+                start + len(some) if lower else len(others),
+                max(64, _CELLS_AT_ONCE // (len(some) * rows.n_columns)),
+            )
+            for first in range(0, stop, step):
+                distances = some.distances(others[first : min(stop, first + step)])
+                kernel = self._parts(distances.reshape(len(distances), -1)).sum(axis=0)
+                found[start : start + 256, first : first + distances.shape[2]] = kernel.reshape(
+                    len(some), -1
+                )
+        return found
+
+    def _parts(self, distances: np.ndarray) -> np.ndarray:
+        """Each product, and the sum with a constant for the targets' mean."""
+        weights = np.exp(self.logs).astype(distances.dtype)
+        parts = -weights[:, :-1] @ distances
+        parts[:-1] += self.logs[:-1, -1:].astype(distances.dtype)
+        np.exp(np.maximum(parts[:-1], -30, out=parts[:-1]), out=parts[:-1])
+        parts[-1] += weights[-1, :-1].sum() + 0.1
+        return parts
+
+    def slope(
+        self, distances: np.ndarray, targets: np.ndarray, precision: np.ndarray
+    ) -> np.ndarray:
+        """Of minus the log likelihood of one target, along ``logs``."""
+        parts, weights = self._parts(distances), np.exp(self.logs)
+        kernel = parts.sum(axis=0).reshape(len(targets), -1)
+        inverse = inverted(kernel, self.noise / precision)
+        duals = inverse @ targets
+        along = (inverse - duals @ duals.T / targets.shape[1]) / 2
+        parts[-1] = 1
+        parts *= along.ravel()
+        totals = parts.sum(axis=1, dtype=float)
+        slope = np.column_stack([-(parts @ distances.T) * weights[:, :-1], totals])
+        slope[-1, :-1] += totals[-1] * weights[-1, :-1]
+        slope[-1, -1] = weights[-1, -1] * (along.diagonal() / precision).sum()
+        return slope
+
+
+def inverted(kernel: np.ndarray, noises: np.ndarray) -> np.ndarray:
+    """Of the lower triangle of ``kernel``, which it overwrites, with ``noises`` on its diagonal."""
+    kernel[np.diag_indices_from(kernel)] += (
+        noises + 1e-6 * kernel.diagonal().mean() * len(kernel) ** 0.5
+    )
+    factor, failed = lapack.spotrf(kernel.T, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The kernel is not positive definite.")
+    inverse = lapack.spotri(factor, overwrite_c=True)[0].T
+    for start in range(0, len(inverse), 512):  # The other triangle, without a copy of the whole.
+        inverse[start : start + 512, start:] += np.triu(inverse[start:, start : start + 512].T, 1)
+    return inverse
+
+
+def _start(mean_distances: np.ndarray) -> np.ndarray:
+    each = 1 / (len(mean_distances) * np.maximum(mean_distances, 0.1))
+    return np.log([*([*size * each, 0.25] for size in _START), [*0.25 * each, 0.3]])

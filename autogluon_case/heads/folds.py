@@ -1,0 +1,32 @@
+"""The folds within a head's own fit."""
+
+import numpy as np
+
+FOLDS = 5
+
+
+def deal_folds(strata: np.ndarray, seed: int, places: np.ndarray | None = None) -> np.ndarray:
+    """Each row's fold. Each fold has its part of every stratum, unless the rows have ``places``.
+
+    Rows with one place are a group, and stay together. A fold is then a stretch of places, and so
+    of time, where that is what they tell. A row whose place is NaN goes anywhere.
+    """
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    folds = np.empty(len(strata), int)
+    folds[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata)) % FOLDS
+    if places is not None and len(np.unique(places[known := ~np.isnan(places)])) > 1:
+        _, groups, sizes = np.unique(places[known], return_inverse=True, return_counts=True)
+        middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+        folds[known] = (FOLDS * middles).astype(int)[groups]
+    return folds
+
+
+def some_rows(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A sample in which no stratum is lost: each has a few rows, as far as half of it allows."""
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    _, firsts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
+    ranks = np.empty(len(strata), int)
+    ranks[order] = np.arange(len(strata)) - np.repeat(firsts, sizes)
+    is_spare = ranks[shuffled] >= np.clip(count // (2 * len(sizes)), 1, 2 * FOLDS)
+    return np.sort(shuffled[np.argsort(is_spare, kind="stable")][:count])

@@ -1,0 +1,127 @@
+"""The forest: extra trees on the table, a few components of each text, and the others' scores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.engine.hardware import count_threads
+from autogluon_case.heads.base import Deadline, Goal
+from autogluon_case.heads.points import Points, along, principal_axes
+from autogluon_case.storage.state import record
+
+MOST_OUTPUTS = 12
+_ROUNDS, _TREES_A_ROUND = 5, 6  # For each fold.
+_COMPONENTS = 16
+_LEAF_ROWS, _MOST_LEAVES = 3, 3000
+_MOST_TRIED = 48  # Columns, at a split.
+_LEVEL_PRIOR = 3.0  # Rows at the mean, beside a level's own.
+_SCORE_STEPS = 64  # In a standard deviation of the target.
+_ROWS_AT_ONCE = 512
+
+
+@record("forest")
+class Forest:
+    """Each tree learns without one fold. They are kept as arrays, which any release can read.
+
+    A node's children are the node after it, and ``rights``. A leaf is its own right child.
+    """
+
+    def fit(
+        self,
+        points: Points,
+        features: Blocks,
+        scores: Sequence[np.ndarray],
+        goal: Goal,
+        seed: int,
+        deadline: Deadline,
+    ) -> np.ndarray:
+        """``scores`` are of rows that their heads had not seen. Returns its own such scores."""
+        self.axes = [
+            principal_axes(block, _COMPONENTS) for block in points[:4000].in_floats().directions
+        ]
+        self.level_means = [_means(levels, goal) for levels in points.levels.T]
+        inputs = self._inputs(points, features, scores)
+        folds = [goal.folds == fold for fold in np.unique(goal.folds)]
+        for held in folds:  # A level's mean must not hold the row's own label.
+            for number, levels in enumerate(points.levels.T):
+                means = _means(levels[~held], goal.take(~held), len(self.level_means[number]))
+                inputs[held, number] = means[levels[held]]
+        unseen, trees, rng = np.zeros_like(goal.targets), [], np.random.default_rng(seed)
+        options = {
+            "min_samples_leaf": max(_LEAF_ROWS, len(inputs) // _MOST_LEAVES),
+            "max_features": min(1 + inputs.shape[1] // 3, _MOST_TRIED),
+        }
+        for _ in range(_ROUNDS):
+            before = deadline.left
+            for held in folds:
+                targets, precision, _ = goal.take(~held)
+                forest = ExtraTreesRegressor(
+                    _TREES_A_ROUND, random_state=rng.integers(2**31), **options
+                )
+                with joblib.parallel_config(
+                    "threading", n_jobs=count_threads() if len(inputs) > 2000 else 1
+                ):
+                    forest.fit(
+                        inputs[~held],
+                        targets[:, 0] if targets.shape[1] == 1 else targets,
+                        precision,
+                    )
+                unseen[held] += forest.predict(inputs[held]).reshape(held.sum(), -1)
+                trees += [each.tree_ for each in forest.estimators_]
+            if 2 * deadline.left < before:
+                break
+        self._keep(trees)
+        return unseen / (len(trees) / len(folds) / _TREES_A_ROUND)
+
+    def scores(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
+        inputs, found = self._inputs(points, features, scores), []
+        for rows in np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE)):
+            nodes, starts = (
+                np.tile(self.roots, (len(rows), 1)),
+                np.arange(len(rows))[:, None] * rows.shape[1],
+            )
+            while ((rights := self.rights[nodes]) != nodes).any():
+                goes_right = rows.take(starts + self.features[nodes]) > self.thresholds[nodes]
+                nodes = np.where(goes_right, rights, nodes + 1)
+            found.append(self.values[nodes].mean(axis=1, dtype=float))
+        return np.vstack(found)
+
+    def _inputs(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
+        means = [
+            m[np.minimum(levels, len(m) - 1)]
+            for m, levels in zip(self.level_means, points.levels.T, strict=True)
+        ]
+        pairs = zip(points.in_floats().directions, self.axes, strict=True)
+        components = [along(block, axes) for block, axes in pairs]
+        # A score's last digits are the rounding of its own label, which trees would find.
+        steps = np.rint(_SCORE_STEPS * np.hstack([*scores, np.mean(scores, axis=0)]))
+        parts = [*means, *features.of("numbers").values(), *components, steps]
+        return np.column_stack(parts).astype(np.float32)
+
+    def _keep(self, trees: list[Any]) -> None:
+        *starts, total = np.cumsum([0, *(tree.node_count for tree in trees)])
+        self.roots = np.array(starts, np.int32)
+        rights = np.concatenate(
+            [
+                np.where(t.children_right < 0, -1, t.children_right + s)
+                for t, s in zip(trees, starts, strict=True)
+            ]
+        )
+        self.rights = np.where(rights < 0, np.arange(total), rights).astype(np.int32)
+        self.features = np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int16)
+        self.thresholds = np.where(
+            rights < 0, -np.inf, np.concatenate([tree.threshold for tree in trees])
+        ).astype(np.float32)
+        self.values = np.concatenate([tree.value[:, :, 0] for tree in trees]).astype(np.float16)
+
+
+def _means(levels: np.ndarray, goal: Goal, size: int = 0) -> np.ndarray:
+    """Of the last target, for each level. An unseen level is -1, and so gets the last one, 0."""
+    size = size or levels.max() + 2
+    totals = np.bincount(levels, goal.precision * goal.targets[:, -1], size)
+    weights = np.bincount(levels, goal.precision, size)
+    return (totals / (weights + _LEVEL_PRIOR * goal.precision.mean())).astype(np.float32)

@@ -1,0 +1,114 @@
+"""Rows as points, in which each column has a similarity of its own, from 1 down to about 0."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr
+from sklearn.utils.extmath import randomized_svd, row_norms
+
+from autogluon_case.encoders.blocks import Block, Blocks
+from autogluon_case.storage.state import record
+
+SKETCH = 384
+COMPONENTS = 96
+MOST_COLUMNS = 64  # Of numbers, or of categories. More are compared all at once.
+_FIT_ROWS = 2000
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+Axes = tuple[np.ndarray, np.ndarray]  # A mean, and principal components.
+
+
+@record("points")
+@dataclass(frozen=True)
+class Points:
+    """Ranks are alike by their difference, levels by being equal, and directions by their cosine.
+
+    Directions are kept at a byte a dimension, and compared ``in_floats``.
+    """
+
+    ranks: np.ndarray
+    levels: np.ndarray
+    directions: list[np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.ranks)
+
+    def __getitem__(self, rows: Any) -> "Points":
+        return Points(self.ranks[rows], self.levels[rows], [d[rows] for d in self.directions])
+
+    @property
+    def n_columns(self) -> int:
+        return self.ranks.shape[1] + self.levels.shape[1] + len(self.directions)
+
+    def in_floats(self, dtype: Any = np.float32) -> "Points":
+        blocks = (block.astype(dtype) for block in self.directions)
+        units = [block / np.maximum(row_norms(block), 1)[:, None] for block in blocks]
+        return Points(self.ranks.astype(dtype), self.levels, units)
+
+    def distances(self, other: "Points") -> np.ndarray:
+        """One less each column's similarity, as (columns, these rows, the other's rows)."""
+        found = np.empty((self.n_columns, len(self), len(other)), self.ranks.dtype)
+        layers = iter(found)
+        for own, others in zip(self.ranks.T, other.ranks.T.copy(), strict=True):
+            np.abs(np.subtract(own[:, None], others, out=(layer := next(layers))), out=layer)
+        for own, others in zip(self.levels.T, other.levels.T.copy(), strict=True):
+            np.not_equal(own[:, None], others, out=next(layers))
+        for own, others in zip(self.directions, other.directions, strict=True):
+            np.subtract(1, np.matmul(own, others.T, out=(layer := next(layers))), out=layer)
+        return found
+
+
+@record("placing")
+@dataclass(frozen=True)
+class Placing:
+    """Makes points of a probe's features."""
+
+    axes: dict[str, Axes]
+
+    @classmethod
+    def fit(cls, features: Blocks) -> "Placing":
+        dense = features.of("embedding", "vectors").items()
+        return cls({name: principal_axes(block, COMPONENTS) for name, block in dense})
+
+    def __call__(self, features: Blocks, n_rows: int) -> Points:
+        ranks = ndtr(features.get("numbers", np.empty((n_rows, 0))))
+        levels = features.get("levels", np.empty((n_rows, 0), np.int32))
+        directions = [along(features[name], axes) for name, axes in self.axes.items()]
+        counts = (features.of("characters") or features.of("words")) | features.of("tags")
+        directions += [sketch(block) for block in counts.values()]
+        if ranks.shape[1] > MOST_COLUMNS:
+            ranks, directions = ranks[:, :0], [*directions, sketch(ranks - 0.5)]
+        if levels.shape[1] > MOST_COLUMNS:
+            levels, directions = levels[:, :0], [*directions, sketch(features["categories"])]
+        return Points(ranks.astype(np.float32), levels, [*map(_in_bytes, directions)])
+
+
+def principal_axes(block: np.ndarray, count: int) -> Axes:
+    sample = block[:: 1 + len(block) // _FIT_ROWS].astype(np.float32)
+    mean, count = sample.mean(axis=0), min(count, *sample.shape)
+    return mean, randomized_svd(sample - mean, count, n_iter=2, random_state=0)[2]
+
+
+def along(block: np.ndarray, axes: Axes) -> np.ndarray:
+    """In float64, so that what is rounded or compared next does not depend on a row's batch."""
+    parts = np.split(block, range(_FIT_ROWS, len(block), _FIT_ROWS))
+    return np.vstack([(part - axes[0]) @ axes[1].T.astype(float) for part in parts]).astype("f4")
+
+
+def sketch(block: Block) -> np.ndarray:
+    """Features are added up in fewer columns, with random signs. That keeps cosines, roughly."""
+    if block.shape[1] <= SKETCH:
+        return (block.toarray() if sparse.issparse(block) else block).astype(np.float32)
+    block = sparse.csr_matrix(block)
+    hashes = (block.indices.astype(np.uint64) + np.uint64(1)) * _ODD
+    hashes = (hashes ^ (hashes >> np.uint64(32))) * _ODD >> np.uint64(40)
+    signed = block.data * (1 - 2 * (hashes & np.uint64(1)).astype(np.float32))
+    columns = ((hashes >> np.uint64(1)) % np.uint64(SKETCH)).astype(np.int32)
+    return sparse.csr_matrix((signed, columns, block.indptr), (block.shape[0], SKETCH)).toarray()
+
+
+def _in_bytes(block: np.ndarray) -> np.ndarray:
+    largest = np.abs(block).max(axis=1, keepdims=True)
+    return np.rint(block * (127 / np.maximum(largest, 1e-3))).astype(np.int8)

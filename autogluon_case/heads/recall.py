@@ -1,0 +1,90 @@
+"""Rows known by their content: copies among the training rows, and rows with a set answer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.storage.state import record
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_FEWEST_DISTINCT = 40
+_DIMENSIONS = 32  # Of a vector, that tell it from any other.
+_AGREEMENT = 0.9  # Beyond chance.
+
+
+@record("recall")
+@dataclass(frozen=True)
+class Recall:
+    """A row with one of these ``keys`` gets the share ``trust`` of its answer."""
+
+    keys: np.ndarray
+    answers: np.ndarray
+    trust: float
+    is_exact: bool
+
+    @classmethod
+    def of(
+        cls, blocks: Blocks, answers: np.ndarray, trust: float = 1.0, is_exact: bool = True
+    ) -> "Recall":
+        """Of rows that are alike, the first one's answer counts."""
+        keys, firsts = np.unique(row_keys(blocks, len(answers), is_exact), return_index=True)
+        return cls(keys, answers[firsts], trust, is_exact)
+
+    def applied(self, predictions: np.ndarray, blocks: Blocks) -> np.ndarray:
+        places = self._index.get_indexer(row_keys(blocks, len(predictions), self.is_exact))
+        known = places >= 0
+        predictions[known] += self.trust * (self.answers[places[known]] - predictions[known])
+        return predictions
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.keys)
+
+
+def row_keys(blocks: Blocks, n_rows: int, is_exact: bool) -> np.ndarray:
+    """Unless ``is_exact``, an embedding counts only if it is all: its last digits may vary."""
+    keys, blocks = np.zeros(n_rows, np.uint64), blocks.without("places")
+    steady = blocks.without("embedding", "stacked")
+    for _, block in sorted((blocks if is_exact else steady or blocks).items()):
+        if sparse.issparse(block):
+            entries = _mixed(_mixed(block.indices) + block.data.astype(np.uint64))
+            keys = _mixed(keys + np.diff(np.append(np.uint64(0), entries.cumsum())[block.indptr]))
+            continue
+        columns = (
+            block[:, :: 1 + block.shape[1] // _DIMENSIONS] if block.dtype == np.int8 else block
+        )
+        for column in columns.T:
+            keys = _mixed(keys + pd.util.hash_array(np.nan_to_num(column, nan=np.pi) + 0))
+    return keys
+
+
+def copies(keys: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """A number for each distinct row with its label, and how surely a row's copy has its label.
+
+    None unless rows that look alike nearly always agree. If they do not, each is an observation
+    of its own, as in a table of a few categories.
+    """
+    groups, labels = pd.factorize(keys)[0], pd.factorize(y)[0]
+    same = pd.factorize(groups * (labels.max() + 1) + labels)[0]
+
+    def pairs(codes: np.ndarray) -> float:
+        sizes = np.bincount(codes).astype(float)
+        return float(sizes @ (sizes - 1))
+
+    n_repeats = len(keys) - groups.max() - 1
+    if not n_repeats or groups.max() < _FEWEST_DISTINCT:
+        return None
+    chance = pairs(labels) / (len(y) * (len(y) - 1))
+    agreement = pairs(same) / pairs(groups)
+    if agreement - chance <= _AGREEMENT * (1 - chance):
+        return None
+    return same, agreement * n_repeats / (n_repeats + 1)
+
+
+def _mixed(values: np.ndarray) -> np.ndarray:
+    values = values.astype(np.uint64) * _ODD
+    return (values ^ (values >> np.uint64(32))) * _ODD
