@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from autogluon.core.models import GreedyWeightedEnsembleModel
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
@@ -250,3 +251,25 @@ def test_tuning_data_is_never_learnt(fit):
     predictor = fit(train[:80], hyperparameters=PROBE, tuning_data=train[80:])
     (model,) = _folds(predictor._trainer.load_model("CASEProbe"))
     assert (model.held_out, model.model.size.rows) == (None, 80)
+
+
+@pytest.mark.parametrize("rival", ["lucky", "better"])
+def test_the_ensemble_leaves_the_probe_only_on_clear_evidence(tmp_path, rival):
+    shares = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        truth = rng.normal(size=150)
+        errors = {"CASEProbe": 0.3} | {f"M{n}": 0.45 for n in range(8)}
+        errors |= {"CASEProbe": 1.5} if rival == "better" else {}
+        X = pd.DataFrame({name: truth + e * rng.normal(size=150) for name, e in errors.items()})
+        y = pd.Series(truth + 3 * rng.normal(size=150) if rival == "lucky" else truth)
+        weights = {}
+        for names in (list(X), ["Other", *X.columns[1:]]):
+            model = GreedyWeightedEnsembleModel(
+                names, path=str(tmp_path), problem_type="regression"
+            )
+            model.fit(X=X.set_axis(names, axis=1), y=y)
+            weights[names[0]] = model._get_model_weights().get(names[0], 0)
+        shares.append(weights)
+    held, free = pd.DataFrame(shares).mean()
+    assert held > free + 0.25 if rival == "lucky" else held < free + 0.05

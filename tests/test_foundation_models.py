@@ -162,3 +162,31 @@ def test_a_deployed_predictor_needs_no_checkpoint(fit, tmp_path, key):
     pd.testing.assert_frame_equal(
         TabularPredictor.load(path).predict_proba(tiny.table(9)), expected
     )
+
+
+@pytest.mark.parametrize(("n_numbers", "count"), [(0, 30), (420, 10)])
+def test_they_get_components_of_each_text_column_within_their_limit(
+    fit, generator, tmp_path, n_numbers, count
+):
+    params = save_checkpoint(tmp_path / "tiny.ckpt", "CASE-TABPFN", regression=False)
+    train = tiny.table(60).assign(note=tiny.made_up(60, 4))
+    train = train.join(
+        pd.DataFrame(np.random.default_rng(0).normal(size=(60, n_numbers))).add_prefix("n")
+    )
+    models = {"CASE-TABPFN": params, "CASE-PROBE": {}}
+    predictor = fit(
+        train, feature_generator=generator(tfidf_components=None), hyperparameters=models
+    )
+    seen = predictor._trainer.load_model("CASETabPFN").features
+    for stem in ("tfidf_", "text_"):
+        assert 2 * count <= sum(name.startswith(stem) for name in seen) <= 2 * 30
+    assert len(seen) <= 500
+
+
+@pytest.mark.parametrize("num_gpus", [0, "auto"])
+def test_beside_a_card_the_line_adds_tabicl(fit, monkeypatch, log, num_gpus):
+    monkeypatch.setattr("autogluon_case.plugin.portfolio.can_run_tabicl", lambda: True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    options = {"included_model_types": ["CASE-PROBE", "CASE-TABICL"], "num_bag_folds": 0}
+    fit(tiny.table(60), init={"verbosity": 2}, hyperparameters=None, num_gpus=num_gpus, **options)
+    assert any("CASETabICL" in line for line in log) is (num_gpus == "auto")

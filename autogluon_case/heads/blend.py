@@ -136,7 +136,7 @@ class Blend(Head):
         )
         if not points.n_columns or len(np.unique(goal.folds)) < 2:
             return ridge
-        with suppress(TimeBudgetError):
+        with suppress(TimeBudgetError, np.linalg.LinAlgError):
             head = kernel.KernelHead()
             unseen, trusted = head.fit(points, goal, self.seed, deadline.part("kernel"))
             self.kernel, scores = head, [*scores, unseen]

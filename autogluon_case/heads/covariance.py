@@ -14,11 +14,12 @@ from autogluon_case.heads.points import Points
 from autogluon_case.storage.state import record
 
 BATCH_ROWS = 512
-STEPS = 40
-RATE = 0.25
-PRIOR = 1.2  # The spread of a weight's logarithm about its start.
+_STEPS, _MOST_STEPS = 40, 160  # For each batch's worth of rows, and in all.
+_RATE = 1.6  # Over the root of the steps.
+_PRIOR = 1.2  # The spread of a weight's logarithm about its start.
 _START = (0.5, 2.0)  # Each product's exponent, between two usual rows.
 _LEAST_NOISE = 2e-3
+_TILE = 256  # Rows.
 _CELLS_AT_ONCE = 1 << 21
 
 
@@ -42,22 +43,21 @@ class Covariance:
     ) -> "Covariance":
         """By Adam's steps, each on a batch of rows."""
         rng, size = np.random.default_rng(seed), min(len(points), BATCH_ROWS)
-        mean = square = 0.0
-        for step in range(STEPS):
+        steps, mean, square = min(_MOST_STEPS, _STEPS * len(points) // size), 0.0, 0.0
+        evidence = min(len(points) / size, 10) * targets.shape[1] ** 0.5
+        for step in range(steps):
             if step == 0 or size < len(points):
                 rows = rng.permutation(len(points))[:size]
                 batch = points[rows].in_floats()
                 distances = batch.distances(batch).reshape(points.n_columns, -1)
             if step == 0:
                 logs = start = _start(distances.mean(axis=1))
-            evidence = min(len(points) / size, 4) * targets.shape[1] ** 0.5
             slope = evidence * cls(logs).slope(distances, targets[rows], precision[rows])
-            slope += (logs - start) / PRIOR**2
+            slope += (logs - start) / _PRIOR**2
             mean, square = 0.8 * mean + 0.2 * slope, 0.9 * square + 0.1 * slope**2
-            stride = (
-                mean / (1 - 0.8 ** (step + 1)) / (np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-2)
-            )
-            logs = logs - RATE * min(1, 2 - 2 * step / STEPS) * stride
+            size_of_slope = np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-2
+            stride = mean / (1 - 0.8 ** (step + 1)) / size_of_slope
+            logs = logs - _RATE / steps**0.5 * min(1, 2 - 2 * step / steps) * stride
             if deadline.left < 0:
                 break
         return cls(logs)
@@ -69,18 +69,14 @@ class Covariance:
     def between(self, rows: Points, others: Points, lower: bool = False) -> np.ndarray:
         """Both are in floats. With ``lower`` they are the same, and only a triangle is made."""
         found = np.zeros((len(rows), len(others)), rows.ranks.dtype)
-        for start in range(0, len(rows), 256):
-            some = rows[start : start + 256]
-            stop, step = (
-                start + len(some) if lower else len(others),
-                max(64, _CELLS_AT_ONCE // (len(some) * rows.n_columns)),
-            )
-            for first in range(0, stop, step):
-                distances = some.distances(others[first : min(stop, first + step)])
-                kernel = self._parts(distances.reshape(len(distances), -1)).sum(axis=0)
-                found[start : start + 256, first : first + distances.shape[2]] = kernel.reshape(
-                    len(some), -1
-                )
+        step = max(_TILE // 4, _CELLS_AT_ONCE // (min(len(rows), _TILE) * rows.n_columns))
+        for top in range(0, len(rows), _TILE):
+            some = rows[top : top + _TILE]
+            width = top + len(some) if lower else len(others)
+            for left in range(0, width, step):
+                tile = found[top : top + _TILE, left : min(width, left + step)]
+                distances = some.distances(others[left : left + tile.shape[1]])
+                tile[:] = self._parts(distances.reshape(-1, tile.size)).sum(0).reshape(tile.shape)
         return found
 
     def _parts(self, distances: np.ndarray) -> np.ndarray:

@@ -21,11 +21,11 @@ SHARES = {
     "estimate": 0.85,  # What the work is expected to take, at most.
     "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
     # Of a model's time:
-    "probe": 0.5,  # AutoGluon also needs its validation predictions, and other models their turn.
+    "probe": 0.7,  # AutoGluon also needs its validation predictions, and other models their turn.
     "cell network": 0.9,
     "forest": 1 / 3,  # The models that follow it are often better.
     # Of the probe's time:
-    "without the holdout": 0.45,  # Then it learns again, from those rows too.
+    "without the holdout": 0.4,  # Then it learns again, from those rows too.
     "whether it is 0": 0.5,
     "scale": 0.15,
     "variances": 0.5,

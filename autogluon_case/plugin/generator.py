@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from autogluon.common.features.types import S_TEXT_NGRAM
 from autogluon.features.generators import AbstractFeatureGenerator
 
 from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.components import CellComponents, cell_blocks
 from autogluon_case.encoders.embedding import Embedded
 from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import NgramEncoder, ReducedTfidf, ngram_columns
@@ -23,8 +25,8 @@ from autogluon_case.table.cells import LONG_CELL_CHARS
 from autogluon_case.table.readings.dates import Dates
 from autogluon_case.table.spec import MAX_AUTO_COLUMNS, Table
 
-_TFIDF_COMPONENTS = 20
-_STEMS = ("case_", "tfidf_", "number_", "tag_", "vector_")
+_COMPONENTS, _COMPONENTS_IN_CONTEXT = 20, 30
+_STEMS = ("case_", "tfidf_", "text_", "number_", "tag_", "vector_")
 _TARGET_TYPES = {
     "binary": "classification",
     "multiclass": "classification",
@@ -56,8 +58,9 @@ class CASEFeatureGenerator(AppendingGenerator):
     larger_model : str or path
         Used in place of the first model when a time limit is known and leaves ample room.
     tfidf_components : int or None
-        Also appends this many TF-IDF columns for each varied text column, for the trees. None is
-        20, or 0 beside ``CASE-PROBE``, which has n-grams of its own.
+        Appends this many components of each varied text column, from its n-grams (``tfidf_0``...)
+        and from the reader (``text_0``...). None is 30 beside TabICL or TabPFN, 0 beside the
+        probe, and else 20.
     verbosity : int
         As in AutoGluon's generators.
     **params
@@ -99,6 +102,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.transformer_: CASETransformer | None = None
         self.tfidf_: ReducedTfidf | None = None
         self.ngrams_, self.feeds_probe_ = NgramEncoder([]), False
+        self.cells_ = CellComponents({})
         self.has_places_ = task.places is not None
         self.taken_ = sorted(name for name in task.taken if name.startswith(_STEMS))
         spec, alone = rows.spec, self.base is False and not task.is_nested
@@ -116,18 +120,36 @@ class CASEFeatureGenerator(AppendingGenerator):
             report.notes.append(f"To keep the limits, n-grams read {chars:,} characters of a cell.")
         counts = self.ngrams_.encode(table)
         embedded = self._fit_model(rows, labels, table, task, report) if embeds else None
-        if (components := self.tfidf_components) is None:
-            # Without a column of its own, a nested generator would not be called again.
-            components = 0 if task.has_probe and embedded else _TFIDF_COMPONENTS
-        if components:
-            is_primed = self.prime_from is not None
-            own = self.ngrams_.encode(rows) if is_primed else counts.take(slice(len(rows)))
-            self.tfidf_ = ReducedTfidf.fit(own, components)
+        self._fit_components(rows, embedded, counts, task)
         report.readers["n-grams"] = self.ngrams_.columns
         read = [*report.readers.values(), self.amounts_, self.lists_.columns]
         self.raw_columns_ = list(dict.fromkeys(name for names in read for name in names))
         report.feeds_probe = self.feeds_probe_ = bool(self.raw_columns_)
         return self._assemble(table, embedded, counts, task.places)
+
+    def _fit_components(
+        self, rows: Table, embedded: Embedded | None, counts: Blocks, task: Task
+    ) -> None:
+        vectors = embedded.blocks if embedded else Blocks()
+        if (count := self.tfidf_components) is None:
+            count = self._default_components(rows, vectors, task)
+        if count > 0:
+            is_primed = self.prime_from is not None
+            own = self.ngrams_.encode(rows) if is_primed else counts.take(slice(len(rows)))
+            self.tfidf_ = ReducedTfidf.fit(own, count)
+            self.cells_ = CellComponents.fit(vectors, count)
+
+    def _default_components(self, rows: Table, vectors: Blocks, task: Task) -> int:
+        """Of each text column. The probe has its own, so beside it they only slow the trees."""
+        if task.most_features is None:
+            # Without a column of its own, a nested generator would not be called again.
+            return 0 if task.has_probe and vectors else _COMPONENTS
+        stock = self.base_.feature_metadata.get_features if self.base_ else lambda **_: rows.frame
+        taken = len(list(stock(invalid_special_types=[S_TEXT_NGRAM]))) + self.params["n_components"]
+        taken += sum(rows.spec[name].width for name in self.amounts_)
+        taken += sum(len(each.components) for each in self.lists_.vectors.values())
+        n_blocks = max(1, len(cell_blocks(vectors)) + len(self.ngrams_.columns))
+        return min(_COMPONENTS_IN_CONTEXT, (task.most_features - taken) // n_blocks)
 
     def _fit_model(
         self, rows: Table, labels: Any, table: Table, task: Task, report: Report
@@ -176,6 +198,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         parts = {
             "case": [embedded.columns] if embedded else [],
             "tfidf": self.tfidf_(counts) if self.tfidf_ else [],
+            "text": self.cells_(embedded.blocks) if embedded else [],
             "number": [self._numbers(table, name) for name in self.amounts_],
             "tag": self.lists_.commonest_tags(lists),
             "vector": self.lists_.components(lists),

@@ -21,7 +21,13 @@ from autogluon_case.table.cells import cell_text
 from autogluon_case.table.frames import as_frame, sample_rows, select
 
 # By a block's role, or the stem of a column's name.
-_GROUPS = GROUPS | {"case": "CASE", "tfidf": "n-grams", "tag": "tags", "vector": "vectors"}
+_GROUPS = GROUPS | {
+    "case": "CASE",
+    "text": "CASE",
+    "tfidf": "n-grams",
+    "tag": "tags",
+    "vector": "vectors",
+}
 _GROUPS |= dict.fromkeys(("cell", "cells"), "cell embeddings")
 _MOST_CLASSES_IN_LEGEND = 20
 _MOST_ROWS_SHUFFLED = 5000  # As in AutoGluon.

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
+import torch
 from autogluon.core.callbacks import EarlyStoppingCountCallback
 
 from autogluon_case.planning.budget import MOST_ROWS_BAGGED, can_afford_bagging
@@ -17,7 +18,7 @@ from autogluon_case.plugin.presets import MODELS
 from autogluon_case.plugin.task import CellSettings
 from autogluon_case.storage.state import stable_name
 
-PROBE = "CASE-PROBE"
+PROBE, TABICL = "CASE-PROBE", "CASE-TABICL"
 BAG_FOLDS = 5
 _EXTRAS = {"CAT": "catboost", "XGB": "xgboost", "FASTAI": "fastai"}  # Of autogluon.tabular.
 _VALIDATION_OPTIONS = (
@@ -45,8 +46,21 @@ def _first_level(hyperparameters: dict[Any, Any]) -> dict[Any, Any]:
     return levels.get(1, levels.get("default", hyperparameters))
 
 
-def add_probe(hyperparameters: dict[Any, Any]) -> None:
-    _first_level(hyperparameters).setdefault(PROBE, [{}])
+def add(hyperparameters: dict[Any, Any], keys: list[str]) -> None:
+    for key in keys:
+        _first_level(hyperparameters).setdefault(key, [{}])
+
+
+def can_run_tabicl() -> bool:
+    """On a CPU it is too slow to add unasked."""
+    return find_spec("tabicl") is not None and torch.cuda.is_available()
+
+
+def most_features(keys: list[str]) -> int | None:
+    return min(
+        (m.most_features for m in MODELS if m.ag_key in keys and hasattr(m, "most_features")),
+        default=None,
+    )
 
 
 def learn_the_holdout(hyperparameters: dict[Any, Any], weight_column: str | None) -> None:

@@ -79,6 +79,7 @@ class Task:
     device: str | None = None
     base_options: dict[str, Any] = field(default_factory=dict)
     has_probe: bool = False
+    most_features: int | None = None  # That the in-context models of the fit can take.
     cell_settings: list[CellSettings] | None = None  # None without any CELL model.
     wants_row_seconds: bool = False
     is_nested: bool = False

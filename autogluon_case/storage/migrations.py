@@ -48,6 +48,7 @@ def _generator(state: State, version: int) -> None:
     _with_readings(state, version)
     if state["_is_fit"]:
         state |= {"reads_lists_": False, "lists_": _NO_LISTS, "has_places_": False}
+        state["cells_"] = made("cell components", projections={})
 
 
 _TO_FORMAT_6: dict[str, Callable[[State, int], Any]] = {

@@ -34,6 +34,7 @@ class _InContextModel(AbstractModel):
 
     package: str
     weights_url: str
+    most_features: int  # As in AutoGluon's wrapper.
     _default_auxiliary_params_extra = {"ignored_type_group_special": [S_TEXT_NGRAM]}
 
     def _checkpoint_params(self, checkpoint: Path) -> dict[str, Any]:
@@ -102,6 +103,7 @@ class CASETabICLModel(_InContextModel, TabICLModel):
     ag_key = "CASE-TABICL"
     ag_name = "CASETabICL"
     package = "tabicl"
+    most_features = 2000
     weights_url = "https://huggingface.co/jingang/TabICL"
     holds_weights = False
 
@@ -125,6 +127,7 @@ class CASETabPFNModel(_InContextModel, RealTabPFNv2Model):
     ag_key = "CASE-TABPFN"
     ag_name = "CASETabPFN"
     package = "tabpfn"
+    most_features = 500
     weights_url = "https://huggingface.co/Prior-Labs"
     # The parent's quantile path skips preprocessing, and so the dropping of columns.
     _supported_problem_types = ["binary", "multiclass", "regression"]

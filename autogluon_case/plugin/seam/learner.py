@@ -58,6 +58,13 @@ class Job:
         return learner
 
     @property
+    def added(self) -> list[str]:
+        """The keys of the models that the fit gains."""
+        in_context = self.device != "cpu" and not self.names_models and portfolio.can_run_tabicl()
+        keys = [portfolio.PROBE, *[portfolio.TABICL] * in_context] if self.adds_probe else []
+        return [key for key in keys if portfolio.is_allowed(key, self.filters)]
+
+    @property
     def adds_probe(self) -> bool:
         fine_tunes = portfolio.fine_tunes(self.options["hyperparameters"], self.filters)
         is_open = fine_tunes or not self.names_models
@@ -119,7 +126,7 @@ def _set_models(learner: Any, job: Job, y: pd.Series) -> int | None:
     portfolio.use_stand_ins(models, is_timed=bool(options["time_limit"]))
     if not job.adds_probe:
         return None
-    portfolio.add_probe(models)
+    portfolio.add(models, job.added)
     if learner.eval_metric is None:
         portfolio.weigh_by_log_loss(options["aux_kwargs"], learner.problem_type)
     may_bag = job.may_bag and not portfolio.fine_tunes(models, job.filters)
@@ -163,6 +170,9 @@ def _set_task(
         job.device,
         job.base_options,
         has_probe=job.adds_probe or portfolio.PROBE in portfolio.our_keys(models, job.filters),
+        most_features=portfolio.most_features(
+            [*portfolio.our_keys(models, job.filters), *job.added]
+        ),
         cell_settings=portfolio.cell_settings(models, job.filters),
         wants_row_seconds=batch_rows is not None or logger.isEnabledFor(logging.INFO),
         keeps_rows=job.only_prepares,

@@ -1,0 +1,33 @@
+"""A few principal components of each text column's embedding, for models that read only columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autogluon_case.encoders.blocks import Blocks, in_floats
+from autogluon_case.encoders.projection import SAMPLE_ROWS, Projection
+from autogluon_case.storage.state import record
+
+
+def cell_blocks(blocks: Blocks) -> Blocks:
+    """Those of single columns. If one is all that there is, the row's components are its own."""
+    embedding = blocks.of("embedding")
+    return Blocks({n: b for n, b in embedding.items() if ", cells " in n and len(embedding) > 1})
+
+
+@record("cell components")
+@dataclass(frozen=True)
+class CellComponents:
+    projections: dict[str, Projection]
+
+    @classmethod
+    def fit(cls, blocks: Blocks, count: int) -> "CellComponents":
+        samples = {
+            n: in_floats(b[:: 1 + len(b) // SAMPLE_ROWS]) for n, b in cell_blocks(blocks).items()
+        }
+        return cls(
+            {n: Projection.fit(sample, count, False) for n, sample in samples.items() if count}
+        )
+
+    def __call__(self, blocks: Blocks) -> list[np.ndarray]:
+        return [project(in_floats(blocks[name])) for name, project in self.projections.items()]
