@@ -56,7 +56,8 @@ def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, A
         predictor.fit(train, **options)
         seconds = time.perf_counter() - start
         scores = model_scores(predictor, test)
-        board = predictor.leaderboard(test).set_index("model").loc[predictor.model_best]
+        boards = predictor.leaderboard(test).set_index("model")
+        board = boards.loc[predictor.model_best]
     return {
         "contender": contender,
         "table": table.name,
@@ -68,6 +69,7 @@ def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, A
         "test": float(board["score_test"]),
         "seconds": seconds,
         "models": scores,
+        "fit_times": boards["fit_time_marginal"].to_dict(),
     }
 
 

@@ -206,7 +206,7 @@ def test_near_duplicates_in_a_declared_group_do_not_vouch_for_each_other(fit, ge
         texts = (
             np.array(tiny.made_up(60, 8, seed), object)[group] + " " + tiny.made_up(300, 1, seed)
         )
-        part = group % 3 if declared == "groups" else group
+        part = group % 3 if declared == "groups" else group + 60 * seed
         return pd.DataFrame({"text": texts, "part": part, "kind": rng.permutation(60)[group] % 2})
 
     init = {"groups": "part"} if declared == "groups" else {}

@@ -30,4 +30,6 @@ class CellComponents:
         )
 
     def __call__(self, blocks: Blocks) -> list[np.ndarray]:
+        if not blocks:  # Of no rows.
+            return [np.empty((0, len(p.components)), "f4") for p in self.projections.values()]
         return [project(in_floats(blocks[name])) for name, project in self.projections.items()]

@@ -18,6 +18,7 @@ from autogluon_case.plugin.seam.access import Stock, wraps
 _RESAMPLES = 40
 _MOST_ROWS = 10_000
 _SELECTED = 10  # Models, with repeats, in each trial ensemble.
+_CLEAR = 3.0  # Standard errors.
 _STEPS = 11
 
 
@@ -84,7 +85,9 @@ def _held_to_probe(rows: _Rows, free: np.ndarray, probes: list[int], shown: Any)
     alone = np.eye(len(free))[probe]
     if free[probe] == 1:
         return free
-    least = 1 - 1 / max(1.0, rows.gain_in_errors(probe)) ** 2
+    if (gain := rows.gain_in_errors(probe)) > _CLEAR:
+        return free
+    least = 1 - 1 / max(1.0, gain) ** 2
     rival = min(rows.error(p, shown) for n, p in enumerate(rows.predictions) if n != probe)
     steps = [alone + share * (free - alone) for share in np.linspace(least, 1, _STEPS)]
     ahead = (w for w in steps if rows.error(np.tensordot(w, rows.predictions, 1), shown) < rival)
