@@ -26,7 +26,7 @@ from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
 from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.outputs import Numbers, for_classes
-from autogluon_case.heads.probe import Probe, ProbeSize
+from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
 from autogluon_case.table.spec import Table
@@ -124,7 +124,7 @@ def lightgbm(train: Data, test: Data) -> Callable[[], np.ndarray]:
 
 def ridge(train: Data, test: Data) -> Callable[[], np.ndarray]:
     """On the probe's blocks at equal variance. Its penalty and temperature are cross-validated."""
-    inputs = Probe(Numbers(), ProbeSize.full(len(train.y)))
+    inputs = RidgeHead(Numbers(), ProbeSize.full(len(train.y)))
     blocks, later = inputs.fit_features(train.blocks), inputs.features(test.blocks)
     n = len(train.y)
     kernel, cross = np.ones((n, n), np.float32), np.ones((len(test.y), n), np.float32)

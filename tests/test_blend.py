@@ -18,7 +18,7 @@ from autogluon_case.heads.folds import deal_folds
 from autogluon_case.heads.forest import Forest
 from autogluon_case.heads.outputs import Classes, RareClass
 from autogluon_case.heads.points import Points
-from autogluon_case.heads.probe import ProbeSize
+from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.seam.later import _folds

@@ -79,7 +79,7 @@ def test_the_stock_presets_models_are_still_trained(
     fit, tiny_presets, monkeypatch, ours, stock, rows
 ):
     """Quick models stand in for the portfolio, under the preset's own callbacks."""
-    monkeypatch.setattr("autogluon_case.heads.probe._LANDMARKS", 64)
+    monkeypatch.setattr("autogluon_case.heads.ridge_head._LANDMARKS", 64)
     quick = {"hyperparameters": {"DUMMY": [{"ag_args": {"name_suffix": n}} for n in "abcd"]}}
     options = {"feature_generator": None, "hyperparameters": None, "dynamic_stacking": False}
     options |= {"num_stack_levels": 0, "num_bag_folds": 2, "fit_weighted_ensemble": False}

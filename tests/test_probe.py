@@ -21,8 +21,8 @@ from autogluon_case.heads.folds import deal_folds
 from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.matrix_scaling import fit_matrix_scaling
 from autogluon_case.heads.outputs import Classes, for_classes
-from autogluon_case.heads.probe import ProbeSize
 from autogluon_case.heads.ridge import BlockRidge
+from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.heads.terms import Linear
 from autogluon_case.planning.budget import Budget
@@ -226,7 +226,7 @@ def test_honest_heavy_tails_are_left_whole(seed):
 
 
 def test_a_category_with_20000_levels(monkeypatch):
-    monkeypatch.setattr("autogluon_case.heads.probe._LANDMARKS", 256)
+    monkeypatch.setattr("autogluon_case.heads.ridge_head._LANDMARKS", 256)
     monkeypatch.setattr("autogluon_case.heads.kernel.WINDOW_ROWS", 1024)
     rng = np.random.default_rng(0)
     levels = rng.integers(20_000, size=55_000)

@@ -12,8 +12,8 @@ from autogluon_case.heads.block_head import ENOUGH_ROWS
 from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
 from autogluon_case.heads.outputs import Classes, Output
 from autogluon_case.heads.points import MOST_COLUMNS, Placing
-from autogluon_case.heads.probe import Probe, ProbeSize
 from autogluon_case.heads.recall import Recall, copies, row_keys
+from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.shapes import Shaped, knees
 from autogluon_case.storage.state import record
 
@@ -41,7 +41,7 @@ class Blend(Head):
             self.output = self._best_scale(
                 self.output, blocks, y, weight, folds, deadline.part("scale")
             )
-        self.ridge = Probe(self.output, self.size, self.seed)
+        self.ridge = RidgeHead(self.output, self.size, self.seed)
         features, (rows, scores) = self.ridge.fit(blocks, y, weight, folds, deadline)
         self.kernel: kernel.KernelHead | None = None
         self.forest: forest.Forest | None = None
@@ -116,7 +116,7 @@ class Blend(Head):
         blocks, y, weight, folds = blocks.take(some), y[some], weight[some], folds[some]
         losses = []
         for left, knee in zip(range(len(found), 0, -1), found, strict=True):
-            trial = Probe(shaped := output.on(knee), ProbeSize(len(y), 0), self.seed)
+            trial = RidgeHead(shaped := output.on(knee), ProbeSize(len(y), 0), self.seed)
             rows, scores = trial.fit(blocks, y, weight, folds, deadline.part(1 / left))[1]
             shaped.calibrate(scores, y[rows], weight[rows])
             losses.append(shaped.losses(scores, y[rows], weight[rows]))
@@ -129,11 +129,9 @@ class Blend(Head):
     ) -> np.ndarray:
         """Returns the blend's scores of rows that no head has seen."""
         self.placing = Placing.fit(features)
-        points, scores, trusted = (
-            self.placing(features, len(ridge)),
-            [self.output.linear(ridge)],
-            np.ones(len(ridge), bool),
-        )
+        points = self.placing(features, len(ridge))
+        scores = [self.output.linear(ridge)]
+        trusted = np.ones(len(ridge), bool)
         if not points.n_columns or len(np.unique(goal.folds)) < 2:
             return ridge
         with suppress(TimeBudgetError, np.linalg.LinAlgError):

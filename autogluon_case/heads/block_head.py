@@ -1,4 +1,4 @@
-"""Blocks and labels in, predictions out. docs/probe.md states the method."""
+"""Fits the terms of a ridge head, with a penalty for each. docs/probe.md states the method."""
 
 from typing import NamedTuple
 
@@ -92,10 +92,8 @@ class BlockHead:
     ) -> _Solved:
         ridge = BlockRidge(matrices, variances, self.output.noise, self.seed)
         targets, precision = self._choose_variances(ridge, y, weight, deadline.part("variances"))
-        self.variances, duals = (
-            ridge.variances,
-            ridge.solve(targets, precision, deadline.part("duals")),
-        )
+        self.variances = ridge.variances
+        duals = ridge.solve(targets, precision, deadline.part("duals"))
         for term, matrix, variance in zip(self.terms, matrices, ridge.prior_variances, strict=True):
             term.keep(matrix.T @ (float(variance) * duals))
         return _Solved(ridge, ridge.scores(duals), targets, precision)
@@ -134,11 +132,9 @@ class BlockHead:
 def _unseen_scores(ridge: BlockRidge | PrimalRidge, goal: Goal, deadline: Deadline) -> Unseen:
     rows, scores = np.empty(0, int), goal.targets[:0]
     for fold in np.unique(goal.folds):
-        held, weight, before = (
-            np.flatnonzero(goal.folds == fold),
-            goal.precision.copy(),
-            deadline.left,
-        )
+        held = np.flatnonzero(goal.folds == fold)
+        weight = goal.precision.copy()
+        before = deadline.left
         weight[held] = 0 if len(held) < len(weight) else 1  # One row cannot be spared.
         found = ridge.scores(ridge.solve(goal.targets, weight, deadline))
         found = with_intercept(found, goal.targets, weight)

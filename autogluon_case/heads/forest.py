@@ -80,10 +80,8 @@ class Forest:
     def scores(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
         inputs, found = self._inputs(points, features, scores), []
         for rows in np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE)):
-            nodes, starts = (
-                np.tile(self.roots, (len(rows), 1)),
-                np.arange(len(rows))[:, None] * rows.shape[1],
-            )
+            nodes = np.tile(self.roots, (len(rows), 1))
+            starts = np.arange(len(rows))[:, None] * rows.shape[1]
             while ((rights := self.rights[nodes]) != nodes).any():
                 goes_right = rows.take(starts + self.features[nodes]) > self.thresholds[nodes]
                 nodes = np.where(goes_right, rights, nodes + 1)

@@ -6,7 +6,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.base import Deadline, Head
 from autogluon_case.heads.blend import FEWEST_ROWS, Blend
 from autogluon_case.heads.outputs import Output, for_classes
-from autogluon_case.heads.probe import ProbeSize
+from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.storage.state import record
 

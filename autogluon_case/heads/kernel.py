@@ -56,10 +56,8 @@ class KernelHead:
         scores = np.empty((len(points), self.duals[0].shape[1]))
         stretches = np.searchsorted(self.edges, self._places(points))
         for number in np.unique(stretches):
-            window, rows = (
-                self._floats[slice(*self.windows[number])],
-                np.flatnonzero(stretches == number),
-            )
+            window = self._floats[slice(*self.windows[number])]
+            rows = np.flatnonzero(stretches == number)
             for some in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
                 kernel = self.covariance.between(points[some].in_floats(self._dtype), window)
                 scores[some] = kernel.astype(float) @ self.duals[number]
@@ -95,9 +93,8 @@ class KernelHead:
     def _order(self, points: Points, window: int, seed: int) -> np.ndarray:
         count, self.landmarks = _count_windows(len(points), window), None
         if count > 1:
-            self.landmarks = points[
-                np.random.default_rng(seed).permutation(len(points))[:_LANDMARKS]
-            ]
+            shuffled = np.random.default_rng(seed).permutation(len(points))
+            self.landmarks = points[shuffled[:_LANDMARKS]]
             landmarks = self.landmarks.in_floats(float)
             kernel = self.covariance.between(landmarks, landmarks)
             kernel -= kernel.mean(axis=0)
@@ -129,10 +126,8 @@ class KernelHead:
         for number, (start, stop) in enumerate(self.windows):
             if number and deadline.left < 0:
                 raise TimeBudgetError("the kernel head did not end in time")
-            points, (targets, precision, folds) = (
-                self.points[start:stop].in_floats(),
-                goal.take(slice(start, stop)),
-            )
+            points = self.points[start:stop].in_floats()
+            targets, precision, folds = goal.take(slice(start, stop))
             inverse = inverted(
                 covariance.between(points, points, lower=True), covariance.noise / precision
             )

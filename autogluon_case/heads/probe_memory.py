@@ -8,8 +8,8 @@ from autogluon_case.heads.block_head import ENOUGH_ROWS, MOST_CALIBRATED_CELLS
 from autogluon_case.heads.covariance import BATCH_ROWS
 from autogluon_case.heads.kernel import WINDOW_ROWS
 from autogluon_case.heads.points import COMPONENTS, MOST_COLUMNS, SKETCH
-from autogluon_case.heads.probe import ProbeSize, max_features
 from autogluon_case.heads.ridge import MOST_DUAL_ROWS, SKETCH_ROWS
+from autogluon_case.heads.ridge_head import ProbeSize, max_features
 from autogluon_case.heads.table_features import SPLINES
 
 _FOREST_BYTES = 60e6

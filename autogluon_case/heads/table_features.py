@@ -47,10 +47,8 @@ class TableFeatures:
         if self.levels:
             pairs = zip(self.levels, blocks["categories"].T, strict=True)
             codes = np.column_stack([pd.Index(known).get_indexer(found) for known, found in pairs])
-            features["categories"], features["levels"] = (
-                self._one_hot(codes),
-                codes.astype(np.int32),
-            )
+            features["categories"] = self._one_hot(codes)
+            features["levels"] = codes.astype(np.int32)
         if len(self.medians):
             filled = _filled(blocks["numbers"], self.medians, self.with_gaps)
             ranks = np.empty(filled.shape, np.float32)

@@ -7,8 +7,8 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import ROLES, UNITS, NgramEncoder, Tfidf
-from autogluon_case.heads.probe import FEWEST_LANDMARKS, ProbeSize
 from autogluon_case.heads.probe_memory import dense_width
+from autogluon_case.heads.ridge_head import FEWEST_LANDMARKS, ProbeSize
 from autogluon_case.planning.budget import SHARES, TIMED_ROWS, Budget
 from autogluon_case.table.cells import LONG_CELL_CHARS
 from autogluon_case.table.grams import count_grams

@@ -65,10 +65,8 @@ def most_features(keys: list[str]) -> int | None:
 
 def learn_the_holdout(hyperparameters: dict[Any, Any], weight_column: str | None) -> None:
     """Has the probe learn from AutoGluon's own holdout too, once it has predicted it."""
-    models, own = (
-        _first_level(hyperparameters),
-        {"learns_holdout": True, "weight_column": weight_column},
-    )
+    models = _first_level(hyperparameters)
+    own = {"learns_holdout": True, "weight_column": weight_column}
     for key in models.keys() & {PROBE, CASEProbeModel}:
         models[key] = [own | config for config in _as_list(models[key])]
 

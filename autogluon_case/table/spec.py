@@ -166,10 +166,8 @@ class Table:
     def spelt(self, name: str, short: bool = False, limit: int = MAX_CELL_CHARS) -> list[str]:
         """A column of numbers or dates in one spelling. Its other cells stay as they are."""
         numbers = self.numbers(name)[:, 0]
-        texts, gaps = (
-            self.spec[name].reading.spell(numbers, short),
-            np.flatnonzero(np.isnan(numbers)),
-        )
+        texts = self.spec[name].reading.spell(numbers, short)
+        gaps = np.flatnonzero(np.isnan(numbers))
         others = column_texts(self.frame[name].iloc[gaps], short=short, limit=limit)
         for row, text in zip(gaps, others, strict=True):
             texts[row] = text

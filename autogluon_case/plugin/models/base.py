@@ -70,10 +70,8 @@ class HeadModel(Stored, AbstractModel):
         time_limit: float | None = None,
         **kwargs: Any,
     ) -> None:
-        budget, gpu = (
-            Budget().within(time_limit).part(self.time_share),
-            bool(kwargs.get("num_gpus")),
-        )
+        budget = Budget().within(time_limit).part(self.time_share)
+        gpu = bool(kwargs.get("num_gpus"))
         self._choose_inputs(X)
         train, valid = self._examples(X, y, kwargs.get("sample_weight")), None
         if X_val is not None and "folds" not in self.params:

@@ -19,8 +19,8 @@ from autogluon_case.heads.base import Examples
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.hurdle import Hurdle, head_for
 from autogluon_case.heads.outputs import Output, for_classes
-from autogluon_case.heads.probe import ProbeSize
 from autogluon_case.heads.probe_memory import peak_bytes
+from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.planning.sizing import size_probe

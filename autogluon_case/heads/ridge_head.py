@@ -42,7 +42,7 @@ class ProbeSize:
 
 
 @record("probe")
-class Probe:
+class RidgeHead:
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
         self.head, self.size = BlockHead(output, seed), size
 
