@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autogluon_case.plugin.stock_features import plainly
 from autogluon_case.table.frames import row_hashes
 from autogluon_case.table.languages import kind_of_text
 from autogluon_case.table.readings.markup import text_of
@@ -237,6 +238,12 @@ def test_a_reading_does_not_change_with_the_batch():
 )
 def test_what_only_looks_like_a_number_or_a_date(cells):
     assert not table_of(cells).spec["x"].reading.is_whole_cell
+
+
+def test_distinct_values_stay_distinct():
+    for cells in (["f", "n", "y"], [str(10**18 + n) for n in range(5)]):
+        table = table_of(cells * 9)
+        assert plainly(table)["x"].nunique() == table.hashes().nunique() == len(cells)
 
 
 def holds(numbers, expected):

@@ -12,7 +12,7 @@ from autogluon_case.table.cells import MAX_CELL_CHARS, column_texts
 from autogluon_case.table.column import Column
 from autogluon_case.table.frames import cell_hashes, sample_rows, select
 from autogluon_case.table.kinds import Kind
-from autogluon_case.table.readings.base import FEW_VALUES, Reading
+from autogluon_case.table.readings.base import EXACT, FEW_VALUES, Reading
 from autogluon_case.table.readings.dates import HOW_TO_SETTLE, DoubtfulDates
 
 MAX_AUTO_COLUMNS = 24
@@ -136,7 +136,7 @@ class Table:
         numbers = self.numbers(name)[:, 0]
         with np.errstate(over="ignore", invalid="ignore"):
             alike = np.where(numbers % 1 == 0, numbers, numbers.astype(np.float32))
-        hashes, gaps = pd.util.hash_array(alike + 0.0), np.isnan(numbers)
+        hashes, gaps = pd.util.hash_array(alike + 0.0), ~(np.abs(numbers) < EXACT)
         hashes[gaps] = cell_hashes(cells[gaps])
         return hashes
 
@@ -167,7 +167,7 @@ class Table:
         """A column of numbers or dates in one spelling. Its other cells stay as they are."""
         numbers = self.numbers(name)[:, 0]
         texts = self.spec[name].reading.spell(numbers, short)
-        gaps = np.flatnonzero(np.isnan(numbers))
+        gaps = np.flatnonzero(~(np.abs(numbers) < EXACT))
         others = column_texts(self.frame[name].iloc[gaps], short=short, limit=limit)
         for row, text in zip(gaps, others, strict=True):
             texts[row] = text

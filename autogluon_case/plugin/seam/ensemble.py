@@ -5,6 +5,7 @@ hundred rows follow their luck, and the ensemble then scores under it.
 """
 
 import copy
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -32,7 +33,9 @@ def weigh(stock: Stock, model: Any, X: Any, y: Any, **options: Any) -> None:
     stock(model, X, y, **options)
     free = np.array([model._get_model_weights().get(name, 0.0) for name in names])
     rows = _Rows(model.model, predictions, np.asarray(y), options.get("sample_weight"))
-    with suppress(ValueError):  # A metric may refuse some of the rows, such as those of one class.
+    # A metric may refuse a resample, such as one of a single class, or warn of it.
+    with suppress(ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         weights = _held_to_probe(rows, free, probes, model.eval_metric)
         model.base_model_names, model.weights_ = model.remove_zero_weight_models(names, weights)
         model.model.weights_ = model.weights_
@@ -69,7 +72,7 @@ class _Rows:
                 found, metric, some
             )
 
-        spread = np.std([gain(rng.choice(rows, len(rows))) for _ in range(_RESAMPLES)])
+        spread = np.nanstd([gain(rng.choice(rows, len(rows))) for _ in range(_RESAMPLES)])
         return gain(rows) / spread if spread else np.inf * np.sign(gain(rows) or -1)
 
     def _of(self, rows: Any) -> np.ndarray | None:

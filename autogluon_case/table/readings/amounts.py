@@ -12,7 +12,14 @@ import pandas as pd
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import column_texts
 from autogluon_case.table.readings import units
-from autogluon_case.table.readings.base import Reading, Values, agree, parse_cells, with_texts
+from autogluon_case.table.readings.base import (
+    EXACT,
+    Reading,
+    Values,
+    agree,
+    parse_cells,
+    with_texts,
+)
 from autogluon_case.table.readings.numerals import decimal_point, number_of
 
 _LONGEST = 64
@@ -88,7 +95,7 @@ class Amount(Reading):
 
     def spell(self, numbers: np.ndarray, short: bool) -> list[str]:
         unit = " s" if self.is_time else f" {self.unit}".rstrip()
-        texts = column_texts(pd.Series(numbers), short=short)
+        texts = column_texts(pd.Series(numbers).where(np.abs(numbers) < EXACT), short=short)
         return [text and text + unit for text in texts]
 
     def describe(self) -> str:

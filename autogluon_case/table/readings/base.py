@@ -13,12 +13,21 @@ from autogluon_case.table.cells import column_texts, text_hashes
 
 SAMPLE = 1000
 FEW_VALUES = 20  # A set of categories.
+EXACT = 1e15  # A float may not tell larger whole numbers apart, and they may be ids.
 _MOST_STRAYS = 0.05
 _STRAY_WORDS = 5  # Such as "free" and "on request", however few the other values are.
 _PLACEHOLDERS = frozenset(
     "- -- --- – — ? ?? . na n/a n.a. #n/a nan nat none null nil unknown missing tba tbd tbc "  # noqa: SIM905
     r"\n #value! undefined unspecified unavailable".split()
-) | {"not available", "not specified", "not applicable", "no data"}
+) | {
+    "not available",
+    "not specified",
+    "not applicable",
+    "no data",
+    "0000-00-00",
+    "0000-00-00 00:00:00",
+    "00/00/0000",
+}
 
 Parsed = TypeVar("Parsed")
 
@@ -84,7 +93,7 @@ class Values:
 
 
 def is_placeholder(text: str) -> bool:
-    return len(text) < 16 and text.casefold() in _PLACEHOLDERS
+    return len(text) < 20 and text.casefold() in _PLACEHOLDERS
 
 
 def agree(n_read: int, n_values: int) -> bool:

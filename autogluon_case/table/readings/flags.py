@@ -28,6 +28,9 @@ class Flag(Reading):
         no, yes = ([t for t in values.telling if t.casefold() in words] for words in (_NO, _YES))
         if not (no and yes) or len(no + yes) < len(values.telling):
             return None
+        words = {text.casefold() for text in no + yes}
+        if len(words) > 2 and words & {*"fnty"}:  # Three letters are three categories.
+            return None
         typed = {"boolean": (False, True), "string": (min(no), min(yes))}
         kind = pd.api.types.infer_dtype(cells.dropna().astype(object))
         return cls(*typed.get(kind, (0, 1)))
