@@ -136,8 +136,8 @@ def test_the_blend_beats_the_ridge_on_interactions(kind, monkeypatch):
 
 
 def test_random_labels_score_at_chance_in_every_head(monkeypatch):
-    seen, weigh = [], blend._weights
-    monkeypatch.setattr(blend, "_weights", lambda s, goal: seen.append((s, goal)) or weigh(s, goal))
+    seen, weigh = [], blend.weigh
+    monkeypatch.setattr(blend, "weigh", lambda s, goal: seen.append((s, goal)) or weigh(s, goal))
     for seed in range(4):
         rng = np.random.default_rng(seed)
         table = rng.integers(60, size=300), rng.normal(size=(300, 3))

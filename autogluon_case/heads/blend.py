@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 import numpy as np
-from scipy.optimize import nnls
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import forest, kernel
@@ -15,10 +14,10 @@ from autogluon_case.heads.points import MOST_COLUMNS, Placing
 from autogluon_case.heads.recall import Recall, copies, row_keys
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.shapes import Shaped, knees
+from autogluon_case.heads.weights import weigh
 from autogluon_case.storage.state import record
 
 FEWEST_ROWS = 30  # For more than the ridge.
-_HOLD = 120.0  # How firmly the weights are held to equal shares, in rows.
 _TRIAL_ROWS = 1500
 
 
@@ -143,19 +142,8 @@ class Blend(Head):
             scores = [*scores, self.forest.fit(points, features, scores, goal, self.seed, deadline)]
         if len(scores) == 1:
             return ridge
-        self.weights = _weights(np.array(scores)[:, trusted], goal.take(trusted))
+        self.weights = weigh(np.array(scores)[:, trusted], goal.take(trusted))
         return self.output.joined(ridge, np.tensordot(self.weights, scores, 1))
-
-
-def _weights(scores: np.ndarray, goal: Goal) -> np.ndarray:
-    """Not negative, adding up to 1, and near each other unless the rows show better."""
-    root = np.sqrt(goal.precision / goal.precision.mean())[:, None]
-    errors, count = ((scores - goal.targets) * root).reshape(len(scores), -1).T, len(scores)
-    size = np.sqrt(np.mean(errors**2)) + 1e-12
-    hold, firm = np.sqrt(_HOLD), 100 * np.sqrt(len(errors))
-    matrix = np.vstack([errors / size, hold * np.eye(count), np.full(count, firm)])
-    weights = nnls(matrix, np.r_[np.zeros(len(errors)), np.full(count, hold / count), firm])[0]
-    return weights / weights.sum()
 
 
 def _with_stacked_numbers(blocks: Blocks) -> Blocks:
