@@ -43,6 +43,7 @@ def peak_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> int:
         solving += 2 * held * dual_rows / n_rows + 7 * coefficients + 8 * dense**2
     calibrating = 60 * min(n_rows * n_outputs, MOST_CALIBRATED_CELLS + n_rows * n_outputs / 5)
     others = coefficients + _kernel_and_forest_bytes(sample, min(n_rows, ENOUGH_ROWS), n_outputs)
+    others += 4 * dense * min(n_rows, ENOUGH_ROWS)  # They get a copy of their rows' features.
     steps = (weighing, splining, kernels, solving, coefficients + calibrating, others)
     return int(held + max(steps) + 4e6)
 
