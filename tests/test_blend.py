@@ -225,15 +225,20 @@ def test_a_sample_of_rows_keeps_every_class():
     assert (head.predict(data, len(y)).argmax(axis=1) == y)[6000:].mean() > 0.9
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_probe_learns_the_holdout_and_is_still_scored_without_it(fit, generator, weighted):
+@pytest.mark.parametrize(
+    ("weighted", "structure"), [(False, None), (True, None), (True, {"time_on": "size"})]
+)
+def test_the_probe_learns_the_holdout_and_is_still_scored_without_it(
+    fit, generator, weighted, structure
+):
     rng = np.random.default_rng(0)
     words = [" ".join([f"{w}{k}"] * 3) for k, w in enumerate(tiny.made_up(200, 1))]
     train = pd.DataFrame({"name": words, "kind": rng.integers(2, size=200)})
     train["size"] = rng.normal(size=200)
     init = {"eval_metric": "roc_auc"} | ({"sample_weight": "w"} if weighted else {})
     rows = train.assign(w=np.arange(200) % 2) if weighted else train
-    predictor = fit(rows, init=init, feature_generator=generator(depth=0), hyperparameters=PROBE)
+    options = {"hyperparameters": PROBE, "validation_structure": structure}
+    predictor = fit(rows, init=init, feature_generator=generator(depth=0), **options)
     X_val, y_val = predictor.load_data_internal("val")
     again = predictor.predict_proba(X_val, "CASEProbe", transform_features=False)[1]
     validated = predictor.leaderboard().set_index("model")["score_val"]["CASEProbe"]

@@ -7,7 +7,7 @@ from autogluon.core.metrics import make_scorer
 from sklearn.metrics import mean_pinball_loss, r2_score, root_mean_squared_log_error
 
 from autogluon_case import CASEProbeRegressor
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.shapes import AIMS, Shaped
 from tests import tiny
 from tests.test_probe import as_blocks, fitted, split_fit
 
@@ -86,6 +86,13 @@ def test_many_zeros(aim):
     )
     assert found.min() >= 0
     assert np.median(np.abs(found - expected[TRAIN:]).T / medians[TRAIN:]) < 0.08
+
+
+@pytest.mark.parametrize("aim", AIMS)
+def test_every_aim_predicts_a_sure_zero(aim):
+    points, medians, _ = prices(TRAIN + 200)
+    found = split_fit(Shaped(aim), as_blocks(numbers=points), medians * (points[:, 2] > 0), TRAIN)
+    assert np.median((found / medians[TRAIN:])[points[TRAIN:, 2] < -0.5]) < 0.02
 
 
 def test_a_few_high_list_prices_are_learnt():

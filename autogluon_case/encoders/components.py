@@ -25,9 +25,7 @@ class CellComponents:
         samples = {
             n: in_floats(b[:: 1 + len(b) // SAMPLE_ROWS]) for n, b in cell_blocks(blocks).items()
         }
-        return cls(
-            {n: Projection.fit(sample, count, False) for n, sample in samples.items() if count}
-        )
+        return cls({n: Projection.fit(sample, count, False) for n, sample in samples.items()})
 
     def __call__(self, blocks: Blocks) -> list[np.ndarray]:
         if not blocks:  # Of no rows.

@@ -11,9 +11,8 @@ def deal_folds(strata: np.ndarray, seed: int, places: np.ndarray | None = None) 
     Rows with one place are a group, and stay together. A fold is then a stretch of places, and so
     of time, where that is what they tell. A row whose place is NaN goes anywhere.
     """
-    shuffled = np.random.default_rng(seed).permutation(len(strata))
     folds = np.empty(len(strata), int)
-    folds[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata)) % FOLDS
+    folds[_shuffled(strata, seed)[1]] = np.arange(len(strata)) % FOLDS
     if places is not None and len(np.unique(places[known := ~np.isnan(places)])) > 1:
         _, groups, sizes = np.unique(places[known], return_inverse=True, return_counts=True)
         middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
@@ -23,10 +22,15 @@ def deal_folds(strata: np.ndarray, seed: int, places: np.ndarray | None = None) 
 
 def some_rows(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A sample in which no stratum is lost: each has a few rows, as far as half of it allows."""
-    shuffled = np.random.default_rng(seed).permutation(len(strata))
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    shuffled, order = _shuffled(strata, seed)
     _, firsts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
     ranks = np.empty(len(strata), int)
     ranks[order] = np.arange(len(strata)) - np.repeat(firsts, sizes)
     is_spare = ranks[shuffled] >= np.clip(count // (2 * len(sizes)), 1, 2 * FOLDS)
     return np.sort(shuffled[np.argsort(is_spare, kind="stable")][:count])
+
+
+def _shuffled(strata: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in a random order, and that order within each stratum in turn."""
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    return shuffled, shuffled[np.argsort(strata[shuffled], kind="stable")]

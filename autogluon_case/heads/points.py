@@ -10,12 +10,12 @@ from sklearn.utils.extmath import randomized_svd, row_norms
 
 from autogluon_case.encoders.blocks import Block, Blocks
 from autogluon_case.storage.state import record
+from autogluon_case.table.grams import mixed
 
 SKETCH = 384
 COMPONENTS = 96
 MOST_COLUMNS = 64  # Of numbers, or of categories. More are compared all at once.
 _FIT_ROWS = 2000
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 Axes = tuple[np.ndarray, np.ndarray]  # A mean, and principal components.
 
@@ -102,8 +102,7 @@ def sketch(block: Block) -> np.ndarray:
     if block.shape[1] <= SKETCH:
         return (block.toarray() if sparse.issparse(block) else block).astype(np.float32)
     block = sparse.csr_matrix(block)
-    hashes = (block.indices.astype(np.uint64) + np.uint64(1)) * _ODD
-    hashes = (hashes ^ (hashes >> np.uint64(32))) * _ODD >> np.uint64(40)
+    hashes = mixed(block.indices + 1) >> np.uint64(40)
     signed = block.data * (1 - 2 * (hashes & np.uint64(1)).astype(np.float32))
     columns = ((hashes >> np.uint64(1)) % np.uint64(SKETCH)).astype(np.int32)
     return sparse.csr_matrix((signed, columns, block.indptr), (block.shape[0], SKETCH)).toarray()

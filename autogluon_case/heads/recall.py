@@ -9,8 +9,8 @@ from scipy import sparse
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.storage.state import record
+from autogluon_case.table.grams import mixed
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _FEWEST_DISTINCT = 40
 _DIMENSIONS = 32  # Of a vector, that tell it from any other.
 _AGREEMENT = 0.9  # Beyond chance.
@@ -51,14 +51,14 @@ def row_keys(blocks: Blocks, n_rows: int, is_exact: bool) -> np.ndarray:
     steady = blocks.without("embedding", "stacked")
     for _, block in sorted((blocks if is_exact else steady or blocks).items()):
         if sparse.issparse(block):
-            entries = _mixed(_mixed(block.indices) + block.data.astype(np.uint64))
-            keys = _mixed(keys + np.diff(np.append(np.uint64(0), entries.cumsum())[block.indptr]))
+            entries = mixed(mixed(block.indices) + block.data.astype(np.uint64))
+            keys = mixed(keys + np.diff(np.append(np.uint64(0), entries.cumsum())[block.indptr]))
             continue
         columns = (
             block[:, :: 1 + block.shape[1] // _DIMENSIONS] if block.dtype == np.int8 else block
         )
         for column in columns.T:
-            keys = _mixed(keys + pd.util.hash_array(np.nan_to_num(column, nan=np.pi) + 0))
+            keys = mixed(keys + pd.util.hash_array(np.nan_to_num(column, nan=np.pi) + 0))
     return keys
 
 
@@ -83,8 +83,3 @@ def copies(keys: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float] | None:
     if agreement - chance <= _AGREEMENT * (1 - chance):
         return None
     return same, agreement * n_repeats / (n_repeats + 1)
-
-
-def _mixed(values: np.ndarray) -> np.ndarray:
-    values = values.astype(np.uint64) * _ODD
-    return (values ^ (values >> np.uint64(32))) * _ODD

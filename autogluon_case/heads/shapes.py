@@ -35,7 +35,7 @@ class Shaped(Numbers):
 
     def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         self.floor = float(y.min()) / 2 if y.min() >= 0 else -np.inf
-        self.ceiling, self.gain = float(np.abs(self._warped(y)).max()), 1.0
+        self.ceiling = float(np.abs(self._warped(y)).max())
         return super().targets(self._warped(y), weight)
 
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
@@ -82,7 +82,8 @@ class Shaped(Numbers):
             return np.expm1(chance * np.log1p(values).mean(axis=1))
         if aim == "relative median":
             shares = np.cumsum(1 / np.maximum(values, 1e-9 * values[:, -1:] + 1e-300), axis=1)
-            return values[np.arange(len(values)), (shares < shares[:, -1:] / 2).sum(axis=1)]
+            found = values[np.arange(len(values)), (shares < shares[:, -1:] / 2).sum(axis=1)]
+            return found * (chance > 0.5)  # An error relative to 0 is undefined: as for a median.
         levels = np.array([0.5] if isinstance(aim, str) else aim)
         among = 1 - (1 - levels) / np.maximum(chance[:, None], 1e-9)  # The level above the zeros.
         place = np.clip(among * len(_LEVELS) - 0.5, 0, len(_LEVELS) - 1.001)

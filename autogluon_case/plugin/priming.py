@@ -15,14 +15,14 @@ class Splits:
     def __init__(self, structure: Any, rotates_groups: bool) -> None:
         self._structure, self._rotates_groups = structure, rotates_groups
         self._folds: list[tuple[np.ndarray, np.ndarray]] = []
-        self.n_held_out = 0
+        self.held_out = np.empty(0, int)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_structure"), name)  # A copy asks before it has one.
 
     def holdout_split_indices(self, *args: Any, **kwargs: Any) -> Any:
         split = self._structure.holdout_split_indices(*args, **kwargs)
-        self.n_held_out = 0 if split is None else len(split[1])
+        self.held_out = np.asarray([] if split is None else split[1], int)
         return split
 
     def custom_splits(self, *args: Any, **kwargs: Any) -> Any:

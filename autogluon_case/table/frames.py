@@ -1,7 +1,7 @@
 """Checks on the frames that users pass."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,9 +73,13 @@ def sample_rows(frame: pd.DataFrame, count: int) -> pd.DataFrame:
 
 def row_hashes(frame: pd.DataFrame) -> pd.Index:
     """Equal for rows whose cells have the same text, in any dtype and any process."""
-    hashes = np.zeros(len(frame), dtype=np.uint64)
-    for _, column in frame.items():
-        hashes = hashes * np.uint64(1_000_003) + cell_hashes(column)
+    return joined_hashes((cell_hashes(column) for _, column in frame.items()), len(frame))
+
+
+def joined_hashes(columns: Iterable[np.ndarray], n_rows: int) -> pd.Index:
+    hashes = np.zeros(n_rows, dtype=np.uint64)
+    for column in columns:
+        hashes = hashes * np.uint64(1_000_003) + column
     return pd.Index(hashes)
 
 

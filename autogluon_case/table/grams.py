@@ -31,6 +31,12 @@ def count_grams(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
     return counts if len(numbers) == len(texts) else counts[codes]
 
 
+def mixed(values: np.ndarray) -> np.ndarray:
+    """A hash of each whole number."""
+    values = values.astype(np.uint64) * _ODD
+    return (values ^ (values >> np.uint64(32))) * _ODD
+
+
 def count_tags(cells: Sequence[Sequence[str]]) -> sparse.csr_matrix:
     """Each tag is one feature, in any case."""
     ends = np.cumsum([0, *map(len, cells)])

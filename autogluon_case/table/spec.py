@@ -10,7 +10,7 @@ import pandas as pd
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import MAX_CELL_CHARS, column_texts
 from autogluon_case.table.column import Column
-from autogluon_case.table.frames import cell_hashes, sample_rows, select
+from autogluon_case.table.frames import cell_hashes, joined_hashes, sample_rows, select
 from autogluon_case.table.kinds import Kind
 from autogluon_case.table.readings.base import EXACT, FEW_VALUES, Reading
 from autogluon_case.table.readings.dates import HOW_TO_SETTLE, DoubtfulDates
@@ -96,6 +96,7 @@ class Table:
     frame: pd.DataFrame
     spec: TableSpec
     _parsed: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    _hashed: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def judge(cls, frame: pd.DataFrame) -> "Table":
@@ -107,14 +108,14 @@ class Table:
         return len(self.frame)
 
     def only(self, names: Sequence[str]) -> "Table":
-        return Table(select(self.frame, names), self.spec, self._parsed)
+        return Table(select(self.frame, names), self.spec, self._parsed, self._hashed)
 
     def take(self, rows: Any) -> "Table":
-        return Table(
-            self.frame.iloc[rows],
-            self.spec,
-            {n: v[rows] for n, v in self._parsed.items() if n in self.frame},
+        parsed, hashed = (
+            {name: values[rows] for name, values in known.items() if name in self.frame}
+            for known in (self._parsed, self._hashed)
         )
+        return Table(self.frame.iloc[rows], self.spec, parsed, hashed)
 
     def sample(self, count: int) -> "Table":
         return Table(sample_rows(self.frame, count), self.spec)
@@ -124,10 +125,8 @@ class Table:
 
     def hashes(self) -> pd.Index:
         """Equal for rows that read alike, whatever their dtypes and the columns' order."""
-        hashes = np.zeros(len(self), dtype=np.uint64)
-        for name in sorted(self.frame):
-            hashes = hashes * np.uint64(1_000_003) + self._cell_hashes(name)
-        return pd.Index(hashes)
+        self._hashed.update({n: self._cell_hashes(n) for n in self.frame if n not in self._hashed})
+        return joined_hashes((self._hashed[name] for name in sorted(self.frame)), len(self))
 
     def _cell_hashes(self, name: str) -> np.ndarray:
         cells = self.frame[name]

@@ -89,7 +89,7 @@ class CASEProbeModel(HeadModel):
         ):
             return None
         name = self.params.get("weight_column")
-        weight = X_val[name].fillna(0) / X[name].mean() if name else None
+        weight = X_val[name] / X[name].mean() if name else None
         return self._examples(X_val, y_val, weight)
 
     def _new_output(self, y: np.ndarray) -> Output:

@@ -37,6 +37,7 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)  # Of the learner's own fit.
     splits: Splits = field(default_factory=lambda: Splits(None, False))
     groups: pd.Series | None = None
+    weights: pd.Series | None = None
     n_appended: int = 0  # Rows after the training rows, in what the generator gets.
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -117,6 +118,9 @@ def _process(stock: Stock, learner: Any, job: Job, **options: Any) -> tuple[Any,
         folds = _set_models(learner, job, data[1]) or folds
         if not folds and options["X_val"] is None:
             portfolio.learn_the_holdout(job.options["hyperparameters"], learner.sample_weight)
+            if job.weights is not None and len(held := job.splits.held_out):
+                # AutoGluon forgets the weights of a holdout that it cuts by group or time.
+                data[2][learner.sample_weight] = job.weights.to_numpy()[held]
     return (*data, folds, sets, groups, splits)
 
 
@@ -136,9 +140,10 @@ def _set_models(learner: Any, job: Job, y: pd.Series) -> int | None:
 
 @_hooks("set_predefined_weights")
 def _note_groups(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, y: Any) -> pd.DataFrame:
-    """The last step that sees their column."""
-    job.groups = X[learner.groups] if learner.groups else None
-    return stock(X, y)
+    """The last step that sees their column, and the weights'."""
+    X = stock(X, y)
+    job.groups, job.weights = (X[n] if n else None for n in (learner.groups, learner.sample_weight))
+    return X
 
 
 @_hooks("_apply_cleaner_transform")
@@ -188,7 +193,7 @@ def _set_task(
 
 def _usable_labels(learner: Any, job: Job, X: pd.DataFrame, codes: pd.Series) -> pd.Series:
     """The training rows' class names or numbers, missing wherever a fold holds the row out."""
-    count = len(codes) - job.n_appended - job.splits.n_held_out
+    count = len(codes) - job.n_appended - len(job.splits.held_out)
     labels = learner.label_cleaner.inverse_transform(codes.iloc[:count]).astype(object)
     own_folds = (job.options["core_kwargs"]["ag_args_ensemble"] or {}).get("custom_splits")
     trained_on = job.splits.always_trained_on(count, own_folds)
