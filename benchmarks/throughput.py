@@ -25,7 +25,7 @@ from autogluon_case.engine.loading import load_tokenizer, text_config
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request, Rows
+from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL
 from autogluon_case.table.cells import column_texts
 from autogluon_case.table.spec import Table
@@ -54,7 +54,8 @@ class Primed:
         self.table, source = Table.judge(train.drop(columns=label)), ModelSource.pin(DEFAULT_MODEL)
         target, unset = Target.read(train[label], train), dict.fromkeys(RECIPE_SETTINGS)
         reader = Reader.of(source, Request(self.table, target, "auto", unset, "auto", 0, dtype))
-        encoder = reader.encoders(Rows(len(train), self.table.sample(256)))[0]
+        is_large = len(train) > SMALL
+        encoder = reader.at(8 if is_large else 25)._replace(is_terse=is_large).encoder()
         assert isinstance(encoder, PrimedEncoder)
         self.prompt = prompt = encoder.prompt
         context = prompt.chooser(self.table, target).guarded(prompt.row_format().header())

@@ -8,7 +8,6 @@ import pytest
 
 from autogluon_case import CASETransformer, ModelUnavailableError
 from autogluon_case.engine import hub
-from autogluon_case.planning import catalogue
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL as E5
 from autogluon_case.table.languages import kind_of_text
@@ -28,10 +27,6 @@ def models_of(fitted):
     return list(fitted.depths_)
 
 
-def many_rows(monkeypatch, count):
-    monkeypatch.setitem(catalogue.CATALOGUE[0].suits, "prose", count)
-
-
 @pytest.mark.parametrize("kind", CELLS)
 def test_prose_is_told_from_titles_and_short_cells(kind):
     names = tiny.table(30)["name"]
@@ -45,12 +40,11 @@ def test_other_languages_get_the_multilingual_model(log):
     assert models_of(CASETransformer(depth=0).fit(tiny.table(6))) == [DEFAULT_MODEL]
 
 
-def test_a_little_prose_gets_both_models_and_no_row_reads_its_own_label(log):
+def test_a_little_prose_gets_both_models_and_no_row_reads_its_own_label():
     X, y = tiny.prose(6)
     fitted = CASETransformer()
     columns = fitted.fit_transform(X, y)
     assert (models_of(fitted), fitted.depth_) == ([DEFAULT_MODEL, E5], 25)
-    assert any(f"read by {DEFAULT_MODEL} and {E5}" in line for line in log)
     apart = [CASETransformer(model).fit(X, y).embed(X) for model in (DEFAULT_MODEL, E5)]
     np.testing.assert_array_equal(fitted.embed(X), np.hstack(apart))
     for text, prompt in zip(X["text"], fitted.prompts(X), strict=True):
@@ -58,19 +52,9 @@ def test_a_little_prose_gets_both_models_and_no_row_reads_its_own_label(log):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fitted)).transform(X), columns)
 
 
-@pytest.mark.parametrize(
-    ("distinct", "options", "models"),
-    [
-        (8, {}, [E5]),
-        (4, {}, [DEFAULT_MODEL, E5]),
-        (8, {"depth": 13}, [DEFAULT_MODEL]),
-        (4, {"depth": 1}, [DEFAULT_MODEL]),
-    ],
-)
-def test_much_prose_gets_the_sentence_model_alone(monkeypatch, distinct, options, models):
-    many_rows(monkeypatch, 8)
-    X, y = (pd.concat([part] * 3) for part in tiny.prose(distinct))
-    assert models_of(CASETransformer(**options).fit(X, y)) == models
+@pytest.mark.parametrize("depth", [1, 13])
+def test_a_depth_keeps_english_text_to_the_default_model(depth):
+    assert CASETransformer(depth=depth).fit(*tiny.prose(4)).depths_ == {DEFAULT_MODEL: depth}
 
 
 def test_under_a_limit_the_sentence_model_is_the_one_that_stays(clock, log):
@@ -79,17 +63,16 @@ def test_under_a_limit_the_sentence_model_is_the_one_that_stays(clock, log):
     assert any(f", {E5} at" in line and f"in place of {DEFAULT_MODEL}" in line for line in log)
 
 
-@pytest.mark.parametrize("table", ["foreign", "a little prose", "much prose"])
+@pytest.mark.parametrize("table", ["foreign", "prose"])
 def test_offline_the_default_model_stands_in(monkeypatch, log, table):
     hub.snapshot(DEFAULT_MODEL, None)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub, "_snapshots", {})
     on_disk, cached = [DEFAULT_MODEL], hub._cached
     monkeypatch.setattr(hub, "_cached", lambda n, r: cached(n, r) if n in on_disk else None)
-    many_rows(monkeypatch, 4 if table == "much prose" else 5)
     X = CHINESE if table == "foreign" else tiny.prose(4)[0]
     assert models_of(CASETransformer().fit(X)) == [DEFAULT_MODEL]
-    assert any("which would suit it" in line for line in log)
+    assert any("which might suit it" in line for line in log)
     on_disk.clear()
     hub._snapshots.clear()
     with pytest.raises(ModelUnavailableError, match="hf download"):

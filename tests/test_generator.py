@@ -289,7 +289,7 @@ def test_tfidf_columns_come_by_default_and_stay_small(llama):
 
 
 @pytest.mark.parametrize(
-    "limits", [{"_MOST_NGRAM_CELLS": 3 * 300}, {"budget.MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}]
+    "limits", [{"_MOST_NGRAM_CELLS": 3 * 300}, {"_MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}]
 )
 def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits):
     def count(**options):

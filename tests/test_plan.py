@@ -16,6 +16,12 @@ from tests import tiny
 ONLY_PROBE = {"hyperparameters": {"CASE-PROBE": {}}}
 
 
+@pytest.fixture(autouse=True)
+def _no_trial(monkeypatch):
+    """As where there are too few labels to tell. Random layers would never pay."""
+    monkeypatch.setattr(budget, "FEWEST_TRIAL_ROWS", np.inf)
+
+
 @pytest.fixture(scope="module")
 def deep(checkpoint):
     return lambda **options: CASETransformer(checkpoint("deep"), dtype="float32", **options)
@@ -38,29 +44,20 @@ def small_sample(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_sample")
-def test_auto_depth_falls_as_rows_and_tokens_grow(deep):
+def test_without_labels_the_bound_on_work_sets_the_depth(deep, monkeypatch):
+    monkeypatch.setattr("autogluon_case.planning.costs.MOST_WORK", 3e9)
     depths = []
-    for rows, words in [(300, 1), (3000, 1), (8000, 1), (20_000, 21), (50_000, 21)]:
-        X, y = distinct(rows)
+    for rows, words in [(100, 1), (900, 1), (3000, 1), (3000, 21)]:
+        X, _ = distinct(rows)
         X["name"] = (X["name"] + " ") * words
-        depths.append(deep(verbose=False, context_rows=0).fit(X, y).depth_)
+        depths.append(deep(verbose=False).fit(X).depth_)
     assert depths == sorted(set(depths), reverse=True)
     assert depths[0] > 20 and depths[-1] == 0
 
 
-@pytest.mark.parametrize(
-    ("rows", "options", "is_terse"),
-    [
-        (budget.MANY_ROWS - 100, {}, False),
-        (budget.MANY_ROWS + 100, {}, True),
-        (budget.MANY_ROWS + 100, {"recipe": "plain"}, False),
-        (budget.MANY_ROWS + 100, {"context_rows": 40}, False),
-        (100, {"recipe": "terse"}, True),
-    ],
-)
-def test_large_tables_get_fewer_tokens(transformer, monkeypatch, rows, options, is_terse):
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
-    X, y = distinct(rows)
+@pytest.mark.parametrize(("options", "is_terse"), [({}, False), ({"recipe": "terse"}, True)])
+def test_the_terse_recipe_has_fewer_tokens(transformer, options, is_terse):
+    X, y = distinct(100)
     fitted = transformer(verbose=False, **options).fit(X, y)
     header, *context, query = fitted.prompts(X.head(1))[0].split("\n")
     assert header.endswith("| kind")
@@ -84,10 +81,7 @@ def test_only_distinct_rows_count(deep, clock):
 )
 def test_an_explicit_depth_is_kept(deep, monkeypatch, options):
     monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
-    assert (
-        deep(context_rows=0, verbose=False, **options).fit(*distinct(budget.MANY_ROWS + 100)).depth_
-        == 30
-    )
+    assert deep(context_rows=0, verbose=False, **options).fit(*distinct(5000)).depth_ == 30
 
 
 @pytest.mark.parametrize("depth", [0, 9])
@@ -124,7 +118,7 @@ def test_a_lesser_depth_reads_the_same_layers_as_the_whole_model(deep):
 
 def test_depth_is_given_up_before_text(deep, clock, log):
     depths, full = [], deep().fit(*distinct(500)).depth_
-    for limit in (3000, 1600, 900, 350, 100):
+    for limit in (3000, 1200, 800, 350, 100):
         memory.release()
         log.clear()
         fitted, start = deep(time_limit=limit), clock.now
@@ -192,7 +186,7 @@ def test_a_predictor_gives_the_generator_a_third_of_its_time(fit, checkpoint, cl
     assert 0 < generator_of(TabularPredictor.load(predictor.path)).depth_ < 25
 
 
-@pytest.mark.parametrize("limit", [600, 1500])
+@pytest.mark.parametrize("limit", [500, 1500])
 def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock, limit):
     X, y = distinct(500)
     generator = CASEFeatureGenerator(checkpoint("deep"))

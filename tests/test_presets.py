@@ -57,13 +57,6 @@ def test_the_users_own_settings_win(fit, kind):
     assert "case_0" not in predictor.features("transformed")
 
 
-@pytest.mark.parametrize(("limit", "chosen"), [(None, "llama"), (50, "llama"), (1e5, "qwen3")])
-def test_a_larger_model_where_the_budget_earns_it(generator, checkpoint, limit, chosen):
-    ours = generator(larger_model=checkpoint("qwen3"))
-    ours.fit_transform(*tiny.features_and_labels(), time_limit=limit)
-    assert ours.transformer_.model_ == str(checkpoint(chosen))
-
-
 @pytest.mark.parametrize("rows", [500, 5000])
 @pytest.mark.parametrize(
     ("ours", "stock"),

@@ -35,6 +35,9 @@ class ModelEncoder(ABC):
     def depth(self) -> int:
         return self.backend(Runtime()).depth
 
+    def count_weights(self) -> int:
+        return self.backend(Runtime()).count_weights()
+
     @property
     def standardize(self) -> bool:
         """Before PCA."""
@@ -51,6 +54,10 @@ class ModelEncoder(ABC):
     @abstractmethod
     def cost(self, sample: Table, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
         """Of ``n_rows`` distinct rows like those of ``sample``."""
+
+    @abstractmethod
+    def count_work(self, sample: Table, n_rows: int) -> float:
+        """As ``cost``, in tokens times the weights that they pass, which needs no clock."""
 
     def rows_to_fit(self) -> np.ndarray:
         """Training rows that are cheaper to encode in ``fit`` than later."""

@@ -1,5 +1,7 @@
 """A model that reads each text alone, with no context and no label."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,23 +12,29 @@ from autogluon_case.encoders.projection import SAMPLE_ROWS, Projection
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.engine.cost import Timer, measure
 from autogluon_case.engine.embedder import Embedder
-from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend
 from autogluon_case.engine.token_means import TokenMeans
 from autogluon_case.storage.state import record
 from autogluon_case.table.spec import Table
 
 _PCA_PASSES = 8  # Fitting it takes as long as applying it so many times.
+_MARKS = 4  # Tokens that a sentence model adds to a text.
+_OF = ": "
 
 
 @record("cellwise encoder")
 @dataclass
 class CellwiseEncoder(ModelEncoder):
-    """A block for each pooled column, and one for the others together."""
+    """A block for each pooled column, and one for the others together.
+
+    Their cells are joined into one text, or else read one by one, and their vectors added up.
+    """
 
     model: SentenceBackend | TokenMeans
     columns: list[str]
     pooled_columns: list[str]
     cell_chars: int
+    joins_rest: bool = True
 
     def backend(self, runtime: Runtime) -> SentenceBackend | TokenMeans:
         return runtime.place(self.model)
@@ -43,7 +51,11 @@ class CellwiseEncoder(ModelEncoder):
             for name, texts in self._texts(table).items()
         }
         vectors = run.embed(self.backend(run.runtime), [((), list(numbers))], len(table))
-        return Blocks({name: vectors[rows] for name, rows in codes.items()})
+        blocks = Blocks()
+        for name, rows in codes.items():
+            block = name.partition(_OF)[0]
+            blocks[block] = blocks[block] + vectors[rows] if block in blocks else vectors[rows]
+        return blocks
 
     def cost(self, sample: Table, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
         blocks = self._texts(sample)
@@ -51,7 +63,8 @@ class CellwiseEncoder(ModelEncoder):
         backend = self.backend(runtime)
         speed = measure(backend, (), texts, timer)
         new = Embedder(runtime.cache_dir).share_new(backend, (), texts)
-        per_row = speed.per_token * speed.tokens / len(sample)
+        count = backend.shortened().count_tokens
+        per_row = speed.per_token * self._count_tokens(sample, n_rows, count) / n_rows
         if self.depth:
             return Cost(speed.loading * bool(new), per_row, new)
         width = len(blocks) * backend.embed((), texts[:1]).shape[1]
@@ -66,6 +79,27 @@ class CellwiseEncoder(ModelEncoder):
 
         handling = timer(("handling", self.cell_chars, width), handle, handle)
         return Cost(min(n_rows, SAMPLE_ROWS) * _PCA_PASSES * handling, per_row + handling, new)
+
+    def count_work(self, sample: Table, n_rows: int) -> float:
+        if not self.depth:
+            return 0.0
+        most = self.model.cell_tokens or MAX_SENTENCE_TOKENS  # type: ignore[union-attr]
+
+        def count(texts: list[str]) -> list[int]:
+            """With no model loaded."""
+            return [
+                min(len(ids) + _MARKS, most) for ids in TokenMeans(self.source).token_ids(texts)
+            ]
+
+        return self._count_tokens(sample, n_rows, count) * self.count_weights()
+
+    def _count_tokens(
+        self, sample: Table, n_rows: int, count: Callable[[list[str]], list[int]]
+    ) -> float:
+        """A text is read once. Those that the sample has only once stand for others like them."""
+        seen = Counter(text for block in self._texts(sample).values() for text in block)
+        times = np.where(np.array([*seen.values()]) > 1, 1, n_rows / len(sample))
+        return float(times @ count(list(seen)))
 
     def tokenize(self, table: Table) -> list[list[int]]:
         return [[t for ids in row for t in ids] for row in zip(*self._ids(table), strict=True)]
@@ -87,6 +121,7 @@ class CellwiseEncoder(ModelEncoder):
         options = {"short": True, "trimmed": True}
         cells = {n: table.texts(n, limit=self.cell_chars, **options) for n in self.columns}
         texts = {f"cells {n}": cells.pop(name) for n, name in enumerate(self.pooled_columns)}
-        if cells:
+        if cells and self.joins_rest:
             texts["rest"] = [", ".join(filter(None, r)) for r in zip(*cells.values(), strict=True)]
-        return texts
+            return texts
+        return texts | {f"rest{_OF}{name}": column for name, column in cells.items()}

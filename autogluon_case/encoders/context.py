@@ -22,7 +22,7 @@ from autogluon_case.table.formats import Tokens
 MAX_CLASSES_COVERED = 64
 _MOST_GROUPS = 8
 _SPARE_TOKENS = 4096  # Priming that all groups' spare prefixes may cost, beyond two groups.
-ANCHOR_ROWS = 108  # Rows embedded, over all prefixes, to measure how they differ.
+_ANCHOR_ROWS = 108  # Rows embedded, over all prefixes, to measure how they differ.
 _LABEL_TOKENS = 2  # The shortest label, with its row end.
 
 
@@ -31,7 +31,7 @@ def row_key(ids: Sequence[int], seed: int) -> int:
     return int.from_bytes(digest.digest(), "little", signed=True)
 
 
-def group_count(context_tokens: int) -> int:
+def _group_count(context_tokens: int) -> int:
     return min(max(2, _SPARE_TOKENS // max(1, context_tokens)), _MOST_GROUPS)
 
 
@@ -83,7 +83,7 @@ class ContextChooser:
         head, others = self.distinct[:size].tolist(), self.distinct[size : 2 * size].tolist()
         self._tokens(head + others)
         main = self._choose(head, without=set())
-        n_groups = min(size, group_count(int(self.lengths[head].sum())))
+        n_groups = min(size, _group_count(int(self.lengths[head].sum())))
         spares = []
         for slots in np.array_split(np.arange(size), n_groups) if size else []:
             start, stop = slots[0], slots[-1] + 1
@@ -101,7 +101,7 @@ class ContextChooser:
         return self.distinct[np.isin(self.keys[self.distinct], keys)]
 
     def _anchors(self, choices: list[list[int]]) -> list[int]:
-        count = min(max(8, ANCHOR_ROWS // len(choices)), 32)
+        count = min(max(8, _ANCHOR_ROWS // len(choices)), 32)
         in_context = {self.keys[row] for rows in choices for row in rows}
         last = self.distinct[::-1][: count + len(in_context)].tolist()
         return [row for row in last if self.keys[row] not in in_context][:count]

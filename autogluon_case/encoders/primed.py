@@ -1,13 +1,13 @@
 """A causal model's hidden states, after a prefix of labelled rows."""
 
-from collections.abc import Callable
-from itertools import cycle, groupby, islice
+from itertools import groupby
+from typing import Protocol
 
 import numpy as np
 
 from autogluon_case.encoders.base import Cost, ModelEncoder
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.encoders.context import ANCHOR_ROWS, Context, group_count, row_key
+from autogluon_case.encoders.context import Context, row_key
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.engine.causal import CausalBackend
@@ -20,21 +20,29 @@ from autogluon_case.storage.state import record
 from autogluon_case.table.spec import Table
 
 _TRIAL_PREFIX = 512
+_INT8_WIDTHS, _FLOAT_WIDTHS = 1.5, 4  # A prefix of so many times the width doubles the work.
 
 Routed = list[tuple[int, Query]]  # Each row's prefix number and tokens.
-ContextOf = Callable[[Prompt], tuple[Context, np.ndarray]]
+
+
+class Contexts(Protocol):
+    """Of the training table."""
+
+    def chosen(self, prompt: Prompt) -> tuple[Context, np.ndarray]:
+        """The context, and the rows that it guards."""
+
+    def rough(self, prompt: Prompt) -> Context:
+        """One of about its size, which is quick to find in any table."""
 
 
 @record("primed encoder")
 class PrimedEncoder(ModelEncoder):
-    """``context_of`` gives the training table's context, and the rows that it guards."""
-
     context: Context
     shifts: np.ndarray  # What each spare prefix adds to a vector, which would mark context rows.
-    _context_of: ContextOf | None = None  # Until the fit: it holds the table.
+    _contexts: Contexts | None = None  # Until the fit: it holds the table.
 
-    def __init__(self, prompt: Prompt, context_of: ContextOf) -> None:
-        self.prompt, self.columns, self._context_of = prompt, prompt.columns, context_of
+    def __init__(self, prompt: Prompt, contexts: Contexts) -> None:
+        self.prompt, self.columns, self._contexts = prompt, prompt.columns, contexts
 
     @property
     def source(self) -> ModelSource:
@@ -58,12 +66,12 @@ class PrimedEncoder(ModelEncoder):
 
     def rows_to_fit(self) -> np.ndarray:
         """The guarded ones, so that no later chunk has a spare prefix primed again."""
-        assert self._context_of is not None
-        return self._context_of(self.prompt)[1]
+        assert self._contexts is not None
+        return self._contexts.chosen(self.prompt)[1]
 
     def fit(self, table: Table, rows: np.ndarray, run: Run) -> Blocks:
-        assert self._context_of is not None
-        self.context, self._context_of = self._context_of(self.prompt)[0], None
+        assert self._contexts is not None
+        self.context, self._contexts = self._contexts.chosen(self.prompt)[0], None
         routed, count = self._route(table.take(rows)), len(self.context.prefixes)
         anchors = self.prompt.queries(table.take(self.context.anchors))
         run.expect(count * len(anchors))
@@ -97,26 +105,38 @@ class PrimedEncoder(ModelEncoder):
         row = float(np.mean([len(query.ids) for query in queries]))
         key = ("rows", self.source, prompt.recipe.cell_tokens)
         tokenising = timer(key, lambda: len(prompt.queries(sample)))
-        if self._context_of is None:
+        if self._contexts is None:
             speed = measure(backend, self.prefix_ids, queries, timer, in_full=True)
             return Cost(0.0, tokenising + row * speed.per_token)
-        length = min(prompt.recipe.context_tokens, prompt.longest_prefix)
-        length = min(length, int(row * min(prompt.recipe.context_rows, n_rows / 2)))
-        rows = cycle(token for query in queries for token in query.ids)
-        stand_in = [*prompt.row_format().header(), *islice(rows, min(length, _TRIAL_PREFIX))]
-        speed = measure(backend, stand_in, queries, timer)
-        # Attention to a longer prefix, against the layers' other work.
-        width = 4 * text_config(self.source).hidden_size
-        per_token = speed.per_token * max(1, (width + length) / (width + len(stand_in)))
-        tokens = min(ANCHOR_ROWS, 4 * n_rows) * row + (1 + group_count(length)) * length
+        context = self._contexts.rough(prompt)
+        prefix = context.prefixes[0].tolist()
+        speed = measure(backend, prefix[:_TRIAL_PREFIX], queries, timer)
+        per_token = speed.per_token / self._attending(min(len(prefix), _TRIAL_PREFIX))
+        setup_tokens, row_tokens = self._tokens(context, row)
         new = 1.0
         if runtime.cache_dir is not None:
-            context = self._context_of(prompt)[0]
+            context = self._contexts.chosen(prompt)[0]
             main = [q for q in queries if row_key(q.ids, prompt.seed) not in context.guard]
             new = Embedder(runtime.cache_dir).share_new(backend, context.prefixes[0].tolist(), main)
         # Every row is tokenised twice: once to choose the context.
-        setup = speed.loading * bool(new) + 2 * n_rows * tokenising + new * tokens * per_token
-        return Cost(setup, row * per_token, new)
+        setup = speed.loading * bool(new) + 2 * n_rows * tokenising + new * setup_tokens * per_token
+        return Cost(setup, row_tokens * per_token, new)
+
+    def count_work(self, sample: Table, n_rows: int) -> float:
+        context = self._contexts.rough(self.prompt) if self._contexts else self.context
+        setup, row = self._tokens(context, float(np.mean([*map(len, self.tokenize(sample))])))
+        return (setup + n_rows * row) * self.count_weights()
+
+    def _tokens(self, context: Context, row: float) -> tuple[float, float]:
+        """The work of the prefixes with their anchors, and of a row, in tokens with no prefix."""
+        row *= self._attending(len(context.prefixes[0]))
+        priming = sum(len(ids) * self._attending(len(ids) / 2) for ids in context.prefixes)
+        return priming + len(context.prefixes) * len(context.anchors) * row, row
+
+    def _attending(self, length: float) -> float:
+        """How much dearer a token is after a prefix of that ``length``."""
+        width = text_config(self.source).hidden_size
+        return 1 + length / (width * (_INT8_WIDTHS if self.prompt.int8 else _FLOAT_WIDTHS))
 
     def _route(self, table: Table) -> Routed:
         """The leak guard: a row that is in the context goes to a prefix that lacks it."""

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
+from autogluon_case.engine import hardware
 from autogluon_case.engine.backend import Backend, Job
 from autogluon_case.engine.embedder import Embedder
 
@@ -29,6 +30,12 @@ class Runtime:
 
     def place(self, backend: AnyBackend) -> AnyBackend:
         return replace(backend, device=self.device, threads=self.num_cpus)
+
+    def gpu_bytes(self) -> int:
+        """What is free on this process's CUDA card, if models run on one."""
+        if self.ray_workers or (device := hardware.choose_device(self.device)).type != "cuda":
+            return 0
+        return hardware.free_bytes_of(device)
 
     @contextmanager
     def run(self, n_rows: int, watch: Watch | None = None) -> Iterator["Run"]:
@@ -60,6 +67,7 @@ class Run:
     embedder: Embedder
     progress: _Progress
     weight: float = 1.0
+    lesser: Sequence[Backend] = ()  # Whose vectors of the same rows will be asked for next.
 
     def part(self, share: float) -> "Run":
         return replace(self, weight=self.weight * share)
@@ -69,5 +77,7 @@ class Run:
 
     def embed(self, backend: Backend, jobs: Sequence[Job], n_rows: int) -> np.ndarray:
         """The vectors of the jobs' items, which are the work for ``n_rows``."""
-        each = self.weight * n_rows / sum(len(items) for _, items in jobs)
-        return self.embedder.embed(backend, jobs, lambda done: self.progress.advance(done * each))
+        rows = self.weight * n_rows
+        return self.embedder.embed(
+            backend, jobs, lambda share: self.progress.advance(share * rows), self.lesser
+        )

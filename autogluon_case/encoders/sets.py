@@ -53,6 +53,9 @@ class EncoderSet(ModelEncoder):
         new = sum(cost.per_row * cost.new_share for cost in costs)
         return Cost(sum(cost.setup for cost in costs), per_row, new / per_row if per_row else 1.0)
 
+    def count_work(self, sample: Table, n_rows: int) -> float:
+        return sum(part.count_work(sample, n_rows) for part in self.parts)
+
     def rows_to_fit(self) -> np.ndarray:
         return reduce(np.union1d, (part.rows_to_fit() for part in self.parts))
 
@@ -76,7 +79,7 @@ class EncoderSet(ModelEncoder):
 
     def _each(self, encode: Callable[[ModelEncoder, Run], Blocks], run: Run) -> Blocks:
         memory.models.make_room(len(self.members))
-        work = np.array([1 + part.backend(run.runtime).count_weights() for part in self.parts])
+        work = np.array([1 + part.count_weights() for part in self.parts])
         blocks = Blocks()
         for (member, part), share in zip(self.members.items(), work / work.sum(), strict=True):
             own = encode(part, run.part(share))

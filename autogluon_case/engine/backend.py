@@ -61,6 +61,10 @@ class Backend(ABC):
         """With a few layers, which load in a moment and tell the speed of all."""
         return self
 
+    def with_outputs_of(self, lesser: Sequence[Any]) -> "Backend | None":
+        """One whose vectors are its own and then those of ``lesser``, if one pass gives them."""
+        return None
+
     def count_tokens(self, items: Sequence[Any]) -> list[int]:
         return [len(self.shape(item)) for item in items]
 

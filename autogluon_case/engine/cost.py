@@ -11,6 +11,7 @@ from autogluon_case.engine.backend import Backend
 from autogluon_case.engine.batch import Row, batching_order
 
 _SECONDS_TO_QUANTIZE = 4e-8  # One weight. Floats load in no time to speak of.
+_LIKE_PREFIXES = 200  # Tokens.
 
 
 class Timer(Protocol):
@@ -53,7 +54,9 @@ def measure(
 
         return timer((name, key), units, lambda: work(trial[:1]))
 
-    whole = rate("embedding", lambda some: timed.embed(prefix, some))
+    whole = rate(
+        f"embedding after {len(prefix) // _LIKE_PREFIXES}", lambda some: timed.embed(prefix, some)
+    )
     in_layers = max(whole - rate("tokenising", timed.count_tokens), whole / 2)
     more_layers = backend.depth / timed.depth - 1 if timed.depth else 0
     must_quantize = backend.resolve()[1] == torch.int8 and backend.model_key() not in memory.models

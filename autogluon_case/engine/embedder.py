@@ -31,33 +31,40 @@ class Embedder:
         self._pool: RayPool | None = None
 
     def embed(
-        self, backend: Backend, jobs: Sequence[Job], progress: Callable[[int], object]
+        self,
+        backend: Backend,
+        jobs: Sequence[Job],
+        progress: Callable[[float], object],
+        lesser: Sequence[Backend] = (),
     ) -> np.ndarray:
-        """The vectors of all jobs' items, in order. ``progress`` is told of finished ones."""
+        """The vectors of all jobs' items, in order. ``progress`` is told each share that is done.
+
+        Those of ``lesser``, the same model at fewer layers, are cached if they come for nothing.
+        """
         if not backend.is_worth_caching:
             found = np.vstack(list(backend.embed_each(jobs)))
-            progress(len(found))
+            progress(1.0)
             return found
         keys = [self._keys(backend, *job) for job in jobs]
         in_order = [key for job_keys in keys for key in job_keys]
         vectors = self._look_up(list(dict.fromkeys(in_order)))
         # A piece is the work between two writes to the disk cache.
-        pieces, piece_keys = [], []
+        pieces, tokens, planned = [], [], set(vectors)
         for (prefix, items), job_keys in zip(jobs, keys, strict=True):
-            new = {k: item for k, item in zip(job_keys, items, strict=True) if k not in vectors}
-            for part in self._split(backend, new):
-                pieces.append((prefix, [new[key] for key in part]))
-                piece_keys.append(part)
-        n_new = sum(map(len, piece_keys))
-        progress(len(in_order) - n_new)
-        for number, block in self._compute(backend, pieces, n_new):
-            computed = {key: row.copy() for key, row in zip(piece_keys[number], block, strict=True)}
-            with LOCK:
-                memory.vectors.update(computed)
-            if self._disk:
-                self._disk.put(computed)
-            vectors.update(computed)
-            progress(len(computed))
+            new = {k: item for k, item in zip(job_keys, items, strict=True) if k not in planned}
+            planned.update(new)
+            for number, (part, size) in enumerate(self._split(backend, list(new.values()))):
+                pieces.append((prefix, part))
+                tokens.append(size + len(prefix) * (number == 0))
+        new_share = (len(planned) - len(vectors)) / len(in_order)
+        progress(1 - new_share)
+        joint = backend.with_outputs_of(lesser)
+        for number, block in self._compute(joint or backend, pieces):
+            own, *others = np.split(block, 1 + len(lesser) * bool(joint), axis=1)
+            for each, part in zip(lesser, others, strict=False):
+                self._keep(each, pieces[number], part)
+            vectors.update(self._keep(backend, pieces[number], own))
+            progress(new_share * tokens[number] / sum(tokens))
         return np.stack([vectors[key] for key in in_order])
 
     def share_new(self, backend: Backend, prefix: Row, items: Sequence[Any]) -> float:
@@ -85,27 +92,34 @@ class Embedder:
             found.update(stored)
         return found
 
-    def _split(self, backend: Backend, items: dict[bytes, Any]) -> Iterator[list[bytes]]:
-        """Into pieces that keep the device busy."""
+    def _keep(self, backend: Backend, job: Job, block: np.ndarray) -> dict[bytes, np.ndarray]:
+        computed = dict(zip(self._keys(backend, *job), map(np.copy, block), strict=True))
+        with LOCK:
+            memory.vectors.update(computed)
+        if self._disk:
+            self._disk.put(computed)
+        return computed
+
+    def _split(self, backend: Backend, items: list[Any]) -> Iterator[tuple[list[Any], int]]:
+        """Into pieces that keep the device busy, each with its count of tokens."""
         most = _RAY_JOB_TOKENS
         if not self._ray_workers:
             on_cpu = backend.resolve()[0].type == "cpu"
             most = _TOKENS_PER_THREAD * (max(2, hardware.count_threads()) if on_cpu else 8)
-        shapes = {key: backend.shape(item) for key, item in items.items()}
-        part: list[bytes] = []
+        shaped = [(backend.shape(item), item) for item in items]
+        part: list[Any] = []
         tokens = 0
-        for key in sorted(shapes, key=lambda key: batching_order(shapes[key])):
-            part.append(key)
-            tokens += len(shapes[key])
+        for shape, item in sorted(shaped, key=lambda pair: batching_order(pair[0])):
+            part.append(item)
+            tokens += len(shape)
             if tokens >= most:
-                yield part
+                yield part, tokens
                 part, tokens = [], 0
         if part:
-            yield part
+            yield part, tokens
 
-    def _compute(
-        self, backend: Backend, jobs: Sequence[Job], n_items: int
-    ) -> Iterator[tuple[int, np.ndarray]]:
+    def _compute(self, backend: Backend, jobs: Sequence[Job]) -> Iterator[tuple[int, np.ndarray]]:
+        n_items = sum(len(items) for _, items in jobs)
         if self._ray_workers and not self._pool and n_items >= _FEWEST_ITEMS_FOR_RAY:
             self._pool = RayPool(backend.device, self._ray_workers)
         return self._pool.map(backend, jobs) if self._pool else enumerate(backend.embed_each(jobs))

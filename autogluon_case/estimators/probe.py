@@ -90,6 +90,10 @@ class ProbeEstimator(EmbeddingParameters):
 
         return explain(self, X, verbose)
 
+    @property
+    def readers_(self) -> pd.DataFrame | None:
+        return None if self.transformer_ is None else self.transformer_.readers_
+
     def _columns_read(self) -> list[str]:
         return list(self.spec_.columns)
 

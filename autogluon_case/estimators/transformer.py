@@ -1,5 +1,6 @@
 """The scikit-learn transformer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,15 @@ from autogluon_case.estimators.base import TableTransformer, draw_seed, judged, 
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.planning import sources
 from autogluon_case.planning.budget import Budget
-from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request
+from autogluon_case.planning.candidates import RECIPE_SETTINGS, Request
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
-from autogluon_case.planning.plan import Notes, Plan
+from autogluon_case.planning.plan import Plan
 from autogluon_case.storage.state import stable_name
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import Target
+
+_READERS_COLUMNS = ["model", "depth", "columns", "cell_tokens", "context_tokens"]
+_READERS_COLUMNS += ["score", "gain", "error", "cost", "kept"]
 
 
 @stable_name
@@ -37,13 +41,12 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     model : str, path, or a list of those
         A causal language model or a sentence-transformers one: a Hugging Face name or a folder.
         Every model of a list reads the table, and their vectors stand side by side.
-        "auto" is SmolLM2-135M. On English prose e5-small-v2 joins it, or from 4,000 distinct rows
-        replaces it; a multilingual sentence model reads other languages.
+        "auto" tries small models on some labelled rows, and keeps those that pay.
     depth : "auto" or int
-        The layers that run; 0 pools the token embeddings. "auto" is less on larger tables.
+        The layers that run; 0 pools the token embeddings. "auto" leaves that to the trial.
     recipe : {"auto", "plain", "terse", "paper"}
         "auto" is "paper" for SAP/CASE, and the recorded recipe for a tuned model. Else it is
-        "plain", or from 4,000 distinct rows "terse", which has fewer tokens.
+        "plain", or "terse", which has fewer tokens, if the trial finds that enough.
     n_components : int
         Output columns; fewer if the table has too few distinct rows.
     device, dtype : str
@@ -78,6 +81,8 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         Of the first model that runs.
     depths_ : dict
         The depth of each model that runs, by its name.
+    readers_ : DataFrame
+        Each way of reading that was tried, with its score, its cost and whether it was kept.
     columns_ : list of str
 
     Examples
@@ -139,6 +144,10 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return {part.source.name: part.depth for part in self.encoder_.parts}
 
     @property
+    def readers_(self) -> pd.DataFrame:
+        return pd.DataFrame(self.trial_, columns=_READERS_COLUMNS)
+
+    @property
     def columns_(self) -> list[str]:
         return self.encoder_.columns
 
@@ -154,10 +163,14 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return np.array([f"case_{i}" for i in range(count)], dtype=object)
 
     def estimate_seconds(self, X: Any, y: Any = None) -> float:
-        """How long ``fit_transform`` would take without a limit, from the speed on a few rows."""
+        """How long ``fit_transform`` would take without a limit, from the speed on a few rows.
+
+        It runs the trial among the readers, whose vectors that fit then finds in memory.
+        """
         table = judged(training_frame(X), self.columns)
         with self._threads():
-            return self._plan(table, y, table, Budget(), None).seconds()
+            kept = (plan := self._plan(table, y, table, Budget(), None)).choose()
+            return plan.costs.seconds(kept) + Budget().stopwatch().once(plan.choose)
 
     def fit_table(
         self,
@@ -167,7 +180,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         *,
         for_heads: bool = False,
         budget: Budget | None = None,
-        larger_model: sources.Model | None = None,
+        larger_model: sources.Model | Sequence[sources.Model] | None = None,
     ) -> tuple[Embedded, Plan]:
         """Fit on ``table`` and embed ``apply_to``, in one pass that runs no row twice."""
         rows = table.take([]) if apply_to is None else apply_to
@@ -181,6 +194,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
             budget = (budget or Budget()).within(self.time_limit)
             plan = self._plan(table, y, apply_to, budget, larger_model)
             self.embedding_, embedded = plan.carry_out(work)
+        self.trial_ = plan.readers
         self._record_columns(table.frame, table.frame, table.spec)
         return embedded, plan
 
@@ -194,19 +208,20 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         y: Any,
         apply_to: Table | None,
         budget: Budget,
-        larger_model: sources.Model | None,
+        larger_model: sources.Model | Sequence[sources.Model] | None,
     ) -> Plan:
         target, seed = Target.read(y, table, self.target_type), draw_seed(self.random_state)
         check_count("n_components", self.n_components, 1)
         settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
         request = Request(table, target, self.recipe, settings, self.depth, seed, self._dtype())
-        chosen = self._sources(table, budget, notes := Notes(self.verbose))
-        readers = [Reader.of(source, request, is_alone=len(chosen) == 1) for source in chosen]
+        larger = larger_model if isinstance(larger_model, list | tuple) else [larger_model]
+        runtime, named = self._runtime(), self._named_sources(budget)
+        notes = sources.Notes(self.verbose)
+        roster = sources.Roster(
+            request, named, [*filter(None, larger)], runtime.gpu_bytes(), budget, notes
+        )
         rows, most = (table, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
-        plan = Plan(readers, rows, self._runtime(), budget, notes, most)
-        if larger_model is not None and (not self._is_auto or chosen[0].name == DEFAULT_MODEL):
-            plan.prefer(larger_model)
-        return plan
+        return Plan(roster, rows, runtime, budget, most)
 
     def _dtype(self) -> str:
         """As asked for, or "int8" where that is the best choice."""
@@ -218,18 +233,14 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
             check_count("ray_workers", self.ray_workers, 1)
         return str(self.dtype).removeprefix("torch.")
 
-    @property
-    def _is_auto(self) -> bool:
-        return isinstance(self.model, str) and self.model == "auto"
-
-    def _sources(self, table: Table, budget: Budget, notes: Notes) -> list[ModelSource]:
-        if not self._is_auto:
+    def _named_sources(self, budget: Budget) -> list[ModelSource]:
+        """None where the choice is ours."""
+        if not (isinstance(self.model, str) and self.model == "auto"):
             return sources.named(self.model, self.revision, budget)
         primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)
         if self.recipe != "auto" or any(setting is not None for setting in primed_only):
             return sources.named(DEFAULT_MODEL, self.revision, budget)
-        columns = table.spec.choose("auto" if self.columns is None else self.columns)
-        return sources.suited(table, columns, self.depth != "auto", budget, notes)
+        return []
 
     def _runtime(self) -> Runtime:
         return Runtime(

@@ -1,5 +1,6 @@
-"""The blend of three heads: ridge, kernel and forest. docs/probe.md states the method."""
+"""The blend of the heads: ridges, kernel and forest. docs/probe.md states the method."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import forest, kernel
 from autogluon_case.heads.base import Deadline, Goal, Head, TimeBudgetError
-from autogluon_case.heads.block_head import ENOUGH_ROWS
+from autogluon_case.heads.block_head import ENOUGH_ROWS, BlockHead
 from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
 from autogluon_case.heads.outputs import Classes, Output
 from autogluon_case.heads.points import MOST_COLUMNS, Placing
+from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
 from autogluon_case.heads.recall import Recall, copies, row_keys
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.shapes import Shaped, knees
@@ -19,11 +21,14 @@ from autogluon_case.storage.state import record
 
 FEWEST_ROWS = 30  # For more than the ridge.
 _TRIAL_ROWS = 1500
+_LEFT_FOR_READERS = 2 / 3
 
 
 @record("blend")
 class Blend(Head):
     """The cheapest head runs first, and the others if time is left. All fit the same targets."""
+
+    of_readers: Sequence[BlockHead] = ()
 
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
         self.output, self.size, self.seed = output, size, seed
@@ -40,7 +45,7 @@ class Blend(Head):
             self.output = self._best_scale(
                 self.output, blocks, y, weight, folds, deadline.part("scale")
             )
-        self.ridge = RidgeHead(self.output, self.size, self.seed)
+        self.ridge, before = RidgeHead(self.output, self.size, self.seed), deadline.left
         features, (rows, scores) = self.ridge.fit(blocks, y, weight, folds, deadline)
         self.kernel: kernel.KernelHead | None = None
         self.forest: forest.Forest | None = None
@@ -53,7 +58,9 @@ class Blend(Head):
             if len(y) > len(rows) * FOLDS / 2:  # They are of a fold or two.
                 own = None if places is None else places[rows]
                 goal = goal._replace(folds=deal_folds(goal.folds, self.seed, own))
-            scores = self._fit_others(features.take(rows), scores, goal, deadline)
+            # Together their heads take about as long as the ridge did.
+            readers = blocks_by_reader(blocks) * (deadline.left >= _LEFT_FOR_READERS * before)
+            scores = self._fit_others(features.take(rows), scores, readers, goal, deadline)
         self.output.calibrate(scores, y[rows], weight[rows])
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
@@ -70,10 +77,12 @@ class Blend(Head):
         points, scores = self.placing(features, n_rows), [self.output.linear(own)]
         scores += [self.kernel.scores(points)] if self.kernel else []
         scores += [self.forest.scores(points, features, scores)] if self.forest else []
+        scores += [head.scores(features) for head in self.of_readers]
         return self.output.joined(own, np.tensordot(self.weights, scores, 1))
 
     def describe(self) -> str:
         names = ["ridge", *["kernel"] * bool(self.kernel), *["forest"] * bool(self.forest)]
+        names += [f"reader {number}" for number, _ in enumerate(self.of_readers, start=1)]
         return ", ".join(f"{name} {w:.2f}" for name, w in zip(names, self.weights, strict=True))
 
     def _strata(self, y: np.ndarray) -> np.ndarray:
@@ -124,7 +133,12 @@ class Blend(Head):
         return output.on(found[np.argmax(gains.mean(axis=1) - gains.std(axis=1) / shared**0.5)])
 
     def _fit_others(
-        self, features: Blocks, ridge: np.ndarray, goal: Goal, deadline: Deadline
+        self,
+        features: Blocks,
+        ridge: np.ndarray,
+        readers: list[list[str]],
+        goal: Goal,
+        deadline: Deadline,
     ) -> np.ndarray:
         """Returns the blend's scores of rows that no head has seen."""
         self.placing = Placing.fit(features)
@@ -133,6 +147,9 @@ class Blend(Head):
         trusted = np.ones(len(ridge), bool)
         if not points.n_columns or len(np.unique(goal.folds)) < 2:
             return ridge
+        self.of_readers, of_readers = fit_reader_heads(
+            readers, features, goal, self.output, self.size, self.seed, deadline.part("readers")
+        )
         with suppress(TimeBudgetError, np.linalg.LinAlgError):
             head = kernel.KernelHead()
             unseen, trusted = head.fit(points, goal, self.seed, deadline.part("kernel"))
@@ -140,9 +157,11 @@ class Blend(Head):
         if ridge.shape[1] <= forest.MOST_OUTPUTS and deadline.left > 0:
             self.forest = forest.Forest()
             scores = [*scores, self.forest.fit(points, features, scores, goal, self.seed, deadline)]
-        if len(scores) == 1:
+        # The readers' heads start with one share among them.
+        shares = np.append(np.ones(len(scores)), np.ones(len(of_readers)) / max(1, len(of_readers)))
+        if len(scores := scores + of_readers) == 1:
             return ridge
-        self.weights = weigh(np.array(scores)[:, trusted], goal.take(trusted))
+        self.weights = weigh(np.array(scores)[:, trusted], goal.take(trusted), shares)
         return self.output.joined(ridge, np.tensordot(self.weights, scores, 1))
 
 

@@ -55,23 +55,9 @@ class RidgeHead:
         deadline: Deadline,
     ) -> tuple[Blocks, Unseen]:
         """Returns the rows' features, and their scores without their fold."""
-        size, rng = self.size, np.random.default_rng(self.head.seed)
-        blocks = blocks if size.reads_characters else blocks.without("characters")
+        blocks = blocks if self.size.reads_characters else blocks.without("characters")
         features = self.fit_features(blocks) or _nothing(len(y))
-        words_prior = _WORDS_PRIOR if size.reads_characters else 1.0
-        terms: list[Linear | Kernel] = [
-            Linear(name, words_prior if role_of(name) == "words" else 1.0)
-            for name in features.without("levels")
-        ]
-        landmarks = rng.permutation(len(y))[: size.landmarks]
-        embedding, table = [*features.of("embedding")], [*features.of("categories", "numbers")]
-        if size.landmarks and embedding:
-            terms.append(Kernel(embedding, landmarks, _SHARPNESS, by_angle=True))
-        for name in features.of("vectors") if size.landmarks else ():
-            terms.append(Kernel([name], landmarks, _SHARPNESS, by_angle=False))
-        if size.landmarks and table:
-            fewer = landmarks[: max(size.landmarks // 2, min(size.landmarks, _LANDMARKS // 2))]
-            terms.append(Kernel(table, fewer, _SHARPNESS, by_angle=False))
+        terms = terms_for(features, len(y), self.size, self.head.seed)
         return features, self.head.fit(features, terms, y, weight, deadline, folds)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
@@ -97,6 +83,24 @@ class RidgeHead:
         ngrams = {name: tfidf(blocks[name]) for name, tfidf in self.tfidfs.items()}
         features |= {name: in_floats(block) for name, block in blocks.of("vectors").items()}
         return features | blocks.of("stacked") | ngrams | self.table(blocks)
+
+
+def terms_for(features: Blocks, n_rows: int, size: ProbeSize, seed: int) -> list[Linear | Kernel]:
+    words_prior = _WORDS_PRIOR if size.reads_characters else 1.0
+    terms: list[Linear | Kernel] = [
+        Linear(name, words_prior if role_of(name) == "words" else 1.0)
+        for name in features.without("levels")
+    ]
+    landmarks = np.random.default_rng(seed).permutation(n_rows)[: size.landmarks]
+    embedding, table = [*features.of("embedding")], [*features.of("categories", "numbers")]
+    if size.landmarks and embedding:
+        terms.append(Kernel(embedding, landmarks, _SHARPNESS, by_angle=True))
+    for name in features.of("vectors") if size.landmarks else ():
+        terms.append(Kernel([name], landmarks, _SHARPNESS, by_angle=False))
+    if size.landmarks and table:
+        fewer = landmarks[: max(size.landmarks // 2, min(size.landmarks, _LANDMARKS // 2))]
+        terms.append(Kernel(table, fewer, _SHARPNESS, by_angle=False))
+    return terms
 
 
 def max_features(n_outputs: int) -> int:

@@ -6,26 +6,28 @@ from scipy.special import log_softmax
 
 from autogluon_case.heads.base import Goal
 
-_HOLD = 120.0  # How firmly the weights are held to equal shares, in rows.
+_HOLD = 120.0  # How firmly the weights are held to their shares, in rows.
 _LEAST_LOSS = 1e-3
 
 
-def weigh(scores: np.ndarray, goal: Goal) -> np.ndarray:
-    """Not negative, adding up to 1, and near each other unless the rows show better."""
-    weights = (_by_squares if scores.shape[2] == 1 else _by_log_loss)(scores, goal)
+def weigh(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
+    """Not negative, adding up to 1, and near the ``shares`` unless the rows show better."""
+    weights = (_by_squares if scores.shape[2] == 1 else _by_log_loss)(
+        scores, goal, shares / shares.sum()
+    )
     return weights / weights.sum()
 
 
-def _by_squares(scores: np.ndarray, goal: Goal) -> np.ndarray:
+def _by_squares(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
     root = np.sqrt(goal.precision / goal.precision.mean())[:, None]
     errors, count = ((scores - goal.targets) * root).reshape(len(scores), -1).T, len(scores)
     size = np.sqrt(np.mean(errors**2)) + 1e-12
     hold, firm = np.sqrt(_HOLD), 100 * np.sqrt(len(errors))
     matrix = np.vstack([errors / size, hold * np.eye(count), np.full(count, firm)])
-    return nnls(matrix, np.r_[np.zeros(len(errors)), np.full(count, hold / count), firm])[0]
+    return nnls(matrix, np.r_[np.zeros(len(errors)), hold * shares, firm])[0]
 
 
-def _by_log_loss(scores: np.ndarray, goal: Goal) -> np.ndarray:
+def _by_log_loss(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
     """Among many classes, squares would pay a head for bolder scores, which cost nothing."""
     sizes = scores.std(axis=(1, 2)) + 0.01
     scores, y = scores / sizes[:, None, None], goal.targets.argmax(axis=1)
@@ -34,7 +36,7 @@ def _by_log_loss(scores: np.ndarray, goal: Goal) -> np.ndarray:
 
     def loss(slopes: np.ndarray) -> float:
         log_p = log_softmax(np.tensordot(slopes, scores, 1) + prior, axis=1)
-        unequal = np.square(slopes / slopes.sum() - 1 / len(slopes)).sum()
+        unequal = np.square(slopes / slopes.sum() - shares).sum()
         return float(np.log(_LEAST_LOSS - weight @ log_p[rows, y]) + _HOLD * unequal / len(y))
 
     start, bounds = np.full(len(scores), 0.3), [(1e-4, 20)] * len(scores)

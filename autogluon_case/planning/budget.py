@@ -12,18 +12,20 @@ from autogluon_case.heads.base import TimeBudgetError
 SHARES = {
     # Of a predictor's time_limit:
     "features": 1 / 3,
-    "last resort": 0.6,  # For the first layers, and rather than throw work away.
+    "last resort": 0.6,  # For layers that pay, and rather than throw work away.
     "fit after trials": 0.1,  # At least, however long dynamic stacking took.
     # Of the features' time:
     "n-grams": 1 / 4,  # Of all of it: the probe needs them even if the stock features overran.
     "download": 1 / 2,  # Of the last resort, if that is longer.
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
+    "worth a trial": 1 / 6,  # The least that models which the user names must take.
     "estimate": 0.85,  # What the work is expected to take, at most.
     "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
     # Of a model's time:
     "probe": 0.7,  # AutoGluon also needs its validation predictions, and other models their turn.
     "cell network": 0.9,
     "forest": 1 / 3,  # The models that follow it are often better.
+    "model on trial": 1 / 3,  # A stock one, until it has added to the probe.
     # Of the probe's time:
     "without the holdout": 0.4,  # Then it learns again, from those rows too.
     "whether it is 0": 0.5,
@@ -32,25 +34,27 @@ SHARES = {
     "variances on a sample": 0.3,
     "duals": 0.5,
     "coefficients": 0.6,
+    "readers": 0.6,
     "kernel": 0.8,  # The forest has the rest.
     "column weights": 0.15,  # Of that, each time that they are learnt.
     # Of infer_limit:
     "new row": 2 / 3,
 }
 
-FIRST_LAYERS = 9  # They add more than the models that their time would train.
-MANY_ROWS = 4000  # With so many labels to learn from, a head needs little help from the prompt.
-# From so many distinct rows on, more than this share of a causal model's depth adds little.
-ENOUGH_DEPTH = ((MANY_ROWS, 0.36), (2000, 0.64), (0, 1.0))
-# Without a limit, minutes on a laptop: in tokens times the share of the depth, or times layers.
-MOST_CAUSAL_WORK, MOST_SENTENCE_WORK = 640_000, 20_000_000
+FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
+# Without a limit, minutes on a laptop: in tokens, times the weights that each passes through.
+MOST_WORK, GPU_TIMES = 8e13, 50
+# The gains, as shares of the target's variance, that repay all of the features' time, and all of
+# a prediction's.
+WORTH_OF_FIT, WORTH_OF_PREDICTION = 0.006, 0.002
+FEWEST_TRIAL_ROWS, _TRIAL_ROWS = 200, 512
+_SECONDS_FOR_TWICE_THE_ROWS = 150
 # Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
 MOST_ROWS_BAGGED = 2500
 SECONDS_TO_BAG = 120
 SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon takes 0 for no limit.
 SECONDS_TO_IMPORT = 4
-SECONDS_TO_DOWNLOAD = 60
-LARGER_MODEL_HEADROOM = 8  # Times the default model's seconds.
+SECONDS_TO_LOAD = 2
 TIMED_ROWS = 256
 _MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
 
@@ -138,6 +142,12 @@ class Stopwatch:
         start = self._clock()
         work()
         return self._clock() - start
+
+
+def count_trial_rows(n_rows: int, budget: Budget) -> int:
+    """Twice the rows take the comparisons six times as long."""
+    is_ample = n_rows >= 8 * _TRIAL_ROWS and budget.seconds >= _SECONDS_FOR_TWICE_THE_ROWS
+    return _TRIAL_ROWS * (1 + is_ample)
 
 
 def can_afford_bagging(time_limit: float | None, infer_limit: float | None) -> bool:

@@ -1,8 +1,9 @@
-"""The ways in which some models can read one table, from the dearest to the cheapest."""
+"""The ways in which a model can read one table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,34 +16,27 @@ from autogluon_case.encoders.context import Context
 from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.prompt import MAX_POOLED_COLUMNS, Prompt
 from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
-from autogluon_case.encoders.run import Runtime
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine.causal import suits_int8
 from autogluon_case.engine.loading import text_config
-from autogluon_case.engine.sentence import SentenceBackend, count_layers
+from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend, count_layers
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.engine.token_means import TokenMeans
-from autogluon_case.planning import budget
+from autogluon_case.planning.budget import TIMED_ROWS
+from autogluon_case.planning.catalogue import entry_of
 from autogluon_case.table.cells import LONG_CELL_CHARS, MAX_CELL_CHARS
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import Target
 
 RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "readout")
-# Shares of the full depth: for the default model, 25, 16, 9 (terse: 8), 6 and 3 layers. They are
-# fixed, so that a repeated run finds its vectors in the cache.
+# Shares of the full depth, for a model that the catalogue does not list. They are fixed, so that a
+# repeated run finds its vectors in the cache.
 _CAUSAL_DEPTHS = (1.0, 0.64, 0.36, 0.24, 0.12)
-# A sentence model's layers are cheaper, and it is trained for the last one: 12, 8, 6, 4 and 2.
 _SENTENCE_DEPTHS = (1.0, 0.67, 0.5, 0.33, 0.17)
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
 _DEPTH_0_CELL_CHARS = (LONG_CELL_CHARS, 1024, 128)
-
-
-class Rows(NamedTuple):
-    """The rows that will be embedded: how many distinct ones there are, and some of those."""
-
-    distinct: int
-    sample: Table
+_ROUGH_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -62,14 +56,46 @@ class Request:
         return self.recipe != "auto" or self.settings["readout"] is not None
 
 
+class Candidate(NamedTuple):
+    """One way to read the table. None is the usual count of tokens."""
+
+    reader: "Reader"
+    depth: int
+    columns: tuple[str, ...]
+    cell_tokens: int | None = None  # At depth 0, characters.
+    context_tokens: int | None = None
+    is_terse: bool = False
+
+    def encoder(self) -> ModelEncoder:
+        """A new one, to be fitted."""
+        return self.reader.encoder(self)
+
+    def describe(self) -> dict[str, Any]:
+        """For ``readers_``."""
+        encoder = self.encoder()
+        recipe = encoder.prompt.recipe if isinstance(encoder, PrimedEncoder) else None
+        own = self.cell_tokens or self.reader.request.settings["cell_tokens"] or MAX_SENTENCE_TOKENS
+        return {
+            "model": self.reader.source.name,
+            "depth": self.depth,
+            "columns": list(self.columns),
+            "cell_tokens": recipe.cell_tokens if recipe else own if self.depth else None,
+            "context_tokens": recipe.context_tokens if recipe else 0,
+        }
+
+    def with_fewer_layers(self) -> list["Candidate"]:
+        return [self._replace(depth=depth) for depth in self.reader.depths if depth < self.depth]
+
+
 class Reader(ABC):
     """One model on one table. Refuses bad settings before any weights load."""
 
     layers: int
+    has_fixed_depth: bool
+    may_be_terse = False
 
     def __init__(self, source: ModelSource, request: Request, columns: list[str]) -> None:
-        self.source, self.request, self.columns = source, request, columns
-        self.pooled = request.table.most_varied(MAX_POOLED_COLUMNS, among=columns)
+        self.source, self.request, self.columns = source, request, tuple(columns)
         depth = request.depth
         whole = isinstance(depth, Integral) and not isinstance(depth, bool)
         if depth != "auto" and not (whole and 0 <= int(depth) <= self.layers):
@@ -81,19 +107,52 @@ class Reader(ABC):
     @staticmethod
     def of(source: ModelSource, request: Request, is_alone: bool = True) -> "Reader":
         as_causal = (is_alone and request.asks_for_states) or _is_tuned(source)
-        kind = _SentenceReader if source.is_sentence_model and not as_causal else _CausalReader
+        kind = _SentenceReader if source.is_sentence_model and not as_causal else CausalReader
         return kind(source, request)
 
-    def encoders(self, rows: Rows) -> list[ModelEncoder]:
-        layered = [] if self.request.depth == 0 else list(self._with_layers(rows))
-        means = TokenMeans(self.source)
-        return layered + [self._cellwise(means, chars) for chars in _DEPTH_0_CELL_CHARS]
+    @cached_property
+    def depths(self) -> list[int]:
+        """Those with layers, from the deepest."""
+        if self.request.depth != "auto":
+            return [int(self.request.depth)] * (self.request.depth != 0)
+        full, shares = self._full_depth()
+        if self.has_fixed_depth:
+            return [full] * bool(full)
+        by_shares = dict.fromkeys(max(1, round(share * full)) for share in shares)
+        return list(entry_of(self.source.name).layers or by_shares)
+
+    def at(self, depth: int) -> Candidate:
+        return Candidate(self, depth, self.columns)
+
+    def fallbacks(self, first: Candidate) -> Iterator[Candidate]:
+        """Ever cheaper ways, after ``first``."""
+        yield from first.with_fewer_layers()
+        if self.layers:
+            lesser = _DEPTH_0_CELL_CHARS[first.depth == 0 :]
+            yield from (self.at(0)._replace(cell_tokens=chars) for chars in lesser)
+
+    def pooled(self, columns: tuple[str, ...]) -> list[str]:
+        """Those that get a block of their own."""
+        varied = self.request.table.most_varied(MAX_POOLED_COLUMNS, among=self.columns)
+        return [name for name in varied if name in columns]
+
+    def encoder(self, candidate: Candidate) -> ModelEncoder:
+        if candidate.depth or not self.layers:
+            return self._with_layers(candidate)
+        chars = candidate.cell_tokens or LONG_CELL_CHARS
+        return self._cellwise(TokenMeans(self.source), candidate, chars)
 
     @abstractmethod
-    def _with_layers(self, rows: Rows) -> Iterator[ModelEncoder]: ...
+    def _full_depth(self) -> tuple[int, tuple[float, ...]]: ...
 
-    def _cellwise(self, model: SentenceBackend | TokenMeans, chars: int) -> ModelEncoder:
-        return CellwiseEncoder(model, self.columns, self.pooled, chars)
+    @abstractmethod
+    def _with_layers(self, candidate: Candidate) -> ModelEncoder: ...
+
+    def _cellwise(
+        self, model: SentenceBackend | TokenMeans, candidate: Candidate, chars: int
+    ) -> CellwiseEncoder:
+        columns = candidate.columns
+        return CellwiseEncoder(model, list(columns), self.pooled(columns), chars)
 
 
 class _SentenceReader(Reader):
@@ -102,102 +161,110 @@ class _SentenceReader(Reader):
         if dtype == "auto" or (dtype == "int8" and not (self.layers and suits_int8(source))):
             dtype = "float32"
         recipe = RECIPES["plain"].override(**request.settings)  # This checks them.
-        cell_tokens = request.settings["cell_tokens"]
-        self._model = replace(SentenceBackend.at(source), dtype=dtype, cell_tokens=cell_tokens)
+        self._model = replace(SentenceBackend.at(source), dtype=dtype)
+        self.has_fixed_depth = request.depth != "auto" or not self.layers
         super().__init__(source, request, request.table.spec.choose(recipe.columns))
 
-    def encoders(self, rows: Rows) -> list[ModelEncoder]:
-        return super().encoders(rows) if self.layers else [self._at(0)]
+    def _full_depth(self) -> tuple[int, tuple[float, ...]]:
+        return self.layers, _SENTENCE_DEPTHS
 
-    def _with_layers(self, rows: Rows) -> Iterator[ModelEncoder]:
-        if self.request.depth != "auto":
-            return iter([self._at(int(self.request.depth))])
-        work = self.layers * _count_tokens(self._at(self.layers), rows)
-        shares = [s for s in _SENTENCE_DEPTHS if s * work <= budget.MOST_SENTENCE_WORK]
-        return map(self._at, _depths(shares, self.layers))
+    def _with_layers(self, candidate: Candidate) -> ModelEncoder:
+        model = replace(
+            self._model,
+            layers=candidate.depth if candidate.depth < self.layers else None,
+            cell_tokens=candidate.cell_tokens or self.request.settings["cell_tokens"],
+        )
+        encoder = self._cellwise(model, candidate, MAX_CELL_CHARS)
+        return replace(encoder, joins_rest=self._joins_rest)
 
-    def _at(self, depth: int) -> ModelEncoder:
-        layers = depth if depth < self.layers else None
-        return self._cellwise(replace(self._model, layers=layers), MAX_CELL_CHARS)
+    @cached_property
+    def _joins_rest(self) -> bool:
+        """Unless that more than doubles the work: joined, columns of few values cost by the row."""
+        table = self.request.table.only(self.columns)
+        joined = self._cellwise(self._model, self.at(self.layers), MAX_CELL_CHARS)
+        if len(joined.columns) - len(joined.pooled_columns) < 2:
+            return True
+        sample = table.take(
+            np.argsort(table.hashes(), kind="stable")[:: 1 + len(table) // TIMED_ROWS]
+        )
+        apart = replace(joined, joins_rest=False)
+        return joined.count_work(sample, len(table)) <= 2 * apart.count_work(sample, len(table))
 
 
-class _CausalReader(Reader):
+class CausalReader(Reader):
     def __init__(self, source: ModelSource, request: Request) -> None:
-        recipe = find_recipe(request.recipe, source).override(**request.settings)
+        settings = request.settings
+        recipe = find_recipe(request.recipe, source).override(**settings)
         prompt = Prompt.for_table(request.table, source, recipe, request.target.name, request.seed)
         prompt.row_format()  # Refuses too wide a table.
-        int8 = request.dtype == "int8" and recipe.row_format != "paper" and suits_int8(source)
-        self._prompt, self.layers = (
-            replace(prompt, int8=int8),
-            text_config(source).num_hidden_layers,
+        is_paper = recipe.row_format == "paper"
+        int8 = request.dtype == "int8" and not is_paper and suits_int8(source)
+        self._prompt = replace(prompt, int8=int8)
+        self.layers = text_config(source).num_hidden_layers
+        self.has_fixed_depth = (
+            request.depth != "auto" or settings["readout"] is not None or is_paper
         )
-        self._contexts: dict[tuple[int, int], tuple[Context, np.ndarray]] = {}
+        sets_context = (settings["context_rows"], settings["context_tokens"]) != (None, None)
+        is_chosen = request.asks_for_states or sets_context or _is_tuned(source)
+        self.may_be_terse = recipe.row_format == "plain" and not is_chosen
+        self._contexts: dict[str, tuple[Context, np.ndarray]] = {}
         super().__init__(source, request, prompt.columns)
 
-    def _with_layers(self, rows: Rows) -> Iterator[ModelEncoder]:
-        request, prompt, settings = self.request, self._prompt, self.request.settings
-        sets_context = (settings["context_rows"], settings["context_tokens"]) != (None, None)
-        is_chosen = request.asks_for_states or sets_context or _is_tuned(self.source)
-        row_format = prompt.recipe.row_format
-        if rows.distinct >= budget.MANY_ROWS and row_format == "plain" and not is_chosen:
-            prompt = replace(prompt, recipe=RECIPES["terse"].override(**settings))
-        full = prompt.readout().depth if request.depth == "auto" else int(request.depth)
-        if request.depth != "auto" or settings["readout"] is not None or row_format == "paper":
-            return self._with_less_text(replace(prompt, depth=full))
-        tokens = _count_tokens(PrimedEncoder(prompt, self._context), rows)
-        enough = next(share for count, share in budget.ENOUGH_DEPTH if rows.distinct >= count)
-        shares = [s for s in _CAUSAL_DEPTHS if s <= min(enough, budget.MOST_CAUSAL_WORK / tokens)]
-        return (
-            PrimedEncoder(replace(prompt, depth=d), self._context) for d in _depths(shares, full)
-        )
-
-    def _with_less_text(self, prompt: Prompt) -> Iterator[ModelEncoder]:
-        """Where the depth is the user's."""
-        while True:
-            yield PrimedEncoder(prompt, self._context)
-            before = prompt.recipe.cell_tokens, prompt.recipe.context_tokens
+    def fallbacks(self, first: Candidate) -> Iterator[Candidate]:
+        """Where the depth is the user's, text gives way."""
+        before = self._prompt.recipe.cell_tokens, self._prompt.recipe.context_tokens
+        while self.has_fixed_depth and first.depth:
             floors = _FEWEST_CELL_TOKENS, _FEWEST_CONTEXT_TOKENS
             cell, context = (min(n, max(f, n // 2)) for n, f in zip(before, floors, strict=True))
             if (cell, context) == before:
-                return
-            recipe = prompt.recipe.override(cell_tokens=cell, context_tokens=context)
-            prompt = replace(prompt, recipe=recipe)
+                break
+            yield first._replace(cell_tokens=cell, context_tokens=context)
+            before = cell, context
+        yield from super().fallbacks(first)
 
-    def _context(self, prompt: Prompt) -> tuple[Context, np.ndarray]:
+    def chosen(self, prompt: Prompt) -> tuple[Context, np.ndarray]:
+        return self._context(prompt, len(self.request.table))
+
+    def rough(self, prompt: Prompt) -> Context:
+        return self._context(prompt, min(len(self.request.table), _ROUGH_ROWS))[0]
+
+    def _context(self, prompt: Prompt, n_rows: int) -> tuple[Context, np.ndarray]:
         """Candidates that differ only in depth share one."""
-        key = (prompt.recipe.cell_tokens, prompt.recipe.context_tokens)
-        if key not in self._contexts:
-            chooser = prompt.chooser(self.request.table, self.request.target)
+        if (key := repr((prompt.recipe, prompt.columns, n_rows))) not in self._contexts:
+            table, target = self.request.table, self.request.target
+            if n_rows < len(table):
+                order = np.argsort(table.only(self.columns).hashes(), kind="stable")
+                rows = order[np.linspace(0, len(table) - 1, n_rows).astype(int)]
+                table, target = table.take(rows), target.take(rows)
+            chooser = prompt.chooser(table, target)
             context = chooser.guarded(prompt.row_format().header())
             self._contexts[key] = context, chooser.rows_with(list(context.guard))
         return self._contexts[key]
 
+    def _full_depth(self) -> tuple[int, tuple[float, ...]]:
+        return self._prompt.readout().depth, _CAUSAL_DEPTHS
 
-def candidates(readers: Sequence[Reader], rows: Rows) -> list[EncoderSet]:
-    """The first runs without a limit, has every reader, and depends on the table alone.
+    def _with_layers(self, candidate: Candidate) -> ModelEncoder:
+        recipe, columns = self._prompt.recipe, candidate.columns
+        if candidate.is_terse:
+            recipe = RECIPES["terse"].override(**self.request.settings)
+        prompt = replace(
+            self._prompt,
+            recipe=recipe.override(
+                cell_tokens=candidate.cell_tokens, context_tokens=candidate.context_tokens
+            ),
+            columns=list(columns),
+            pooled_columns=[name for name in self._prompt.pooled_columns if name in columns],
+            depth=candidate.depth,
+        )
+        return PrimedEncoder(prompt, self)
 
-    Then the dearest reader gives up depth down to its first layers, and leaves.
-    """
-    names = [Path(reader.source.name).name for reader in readers]
+
+def as_set(candidates: list[Candidate]) -> EncoderSet:
+    names = [Path(each.reader.source.name).name for each in candidates]
     names = [f"{n} {i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
-    options = {name: reader.encoders(rows) for name, reader in zip(names, readers, strict=True)}
-    found = []
-    while options:
-        members = {name: encoders[0] for name, encoders in options.items()}
-        dearest = max(members, key=lambda name: members[name].backend(Runtime()).count_weights())
-        first, *others = options.pop(dearest)
-        lesser = [each for each in others if not options or each.depth >= budget.FIRST_LAYERS]
-        found += [EncoderSet(members | {dearest: each}) for each in (first, *lesser)]
-    return found
+    return EncoderSet({name: each.encoder() for name, each in zip(names, candidates, strict=True)})
 
 
 def _is_tuned(source: ModelSource) -> bool:
     return (source.folder() / RECIPE_FILE).exists()
-
-
-def _count_tokens(encoder: ModelEncoder, rows: Rows) -> float:
-    return rows.distinct * max(1.0, float(np.mean([*map(len, encoder.tokenize(rows.sample))])))
-
-
-def _depths(shares: Sequence[float], full: int) -> list[int]:
-    return list(dict.fromkeys(max(1, round(share * full)) for share in shares))

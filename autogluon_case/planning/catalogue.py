@@ -1,29 +1,49 @@
-"""The readers that ``model="auto"`` picks from. docs/figures.md has the measurements."""
+"""The readers that ``model="auto"`` tries, from the cheapest. docs/readers.md has the reasons."""
 
-from math import inf
 from typing import NamedTuple
 
-from autogluon_case.planning.budget import MANY_ROWS
 from autogluon_case.table.languages import Text
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 DEFAULT_SENTENCE_MODEL = "intfloat/e5-small-v2"
+SMALLEST_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M"
+LARGEST_MODELS = ("Qwen/Qwen3-4B-Base", "Qwen/Qwen3-8B-Base")  # Only as a ``larger_model``.
+
+_ENGLISH: tuple[Text, ...] = ("names", "prose")
+_ANY: tuple[Text, ...] = (*_ENGLISH, "foreign")
 
 
 class Entry(NamedTuple):
-    """``suits`` has each kind of text that it is for, and the distinct rows it must stay under."""
+    """``layers`` are the depths worth reading, and ``millions`` the weights of one layer.
+
+    It ``reads`` some kinds of text, and is ``usual`` for some: taken where no trial can tell.
+    One that ``is_large`` is only tried once the reader before it has clearly paid.
+    """
 
     name: str
-    licence: str
-    megabytes: int
-    suits: dict[Text, float]
+    licence: str = ""
+    megabytes: int = 0
+    layers: tuple[int, ...] = ()
+    millions: float = 0.0
+    reads: tuple[Text, ...] = _ANY
+    usual: tuple[Text, ...] = ()
+    is_large: bool = False
+    needs_gpu: bool = False
 
 
 CATALOGUE = (
-    Entry(DEFAULT_MODEL, "Apache-2.0", 270, {"names": inf, "prose": MANY_ROWS}),
-    Entry(DEFAULT_SENTENCE_MODEL, "MIT", 130, {"prose": inf}),
-    Entry(MULTILINGUAL_MODEL, "Apache-2.0", 480, {"foreign": inf}),
-    Entry(LARGER_MODEL, "Apache-2.0", 720, {}),
+    Entry(SMALLEST_MODEL, "Apache-2.0", 90, (6, 4, 2), 1.8, _ENGLISH),
+    Entry(DEFAULT_SENTENCE_MODEL, "MIT", 130, (12, 8, 6, 4, 2), 1.8, _ENGLISH, ("prose",)),
+    Entry(MULTILINGUAL_MODEL, "Apache-2.0", 480, (12, 8, 6, 4, 2), 1.8, ("foreign",), ("foreign",)),
+    Entry(DEFAULT_MODEL, "Apache-2.0", 270, (25, 16, 9, 6, 3), 4, _ENGLISH, _ENGLISH),
+    Entry("HuggingFaceTB/SmolLM2-360M", "Apache-2.0", 720, (27, 18), 11, _ENGLISH, is_large=True),
+    Entry("Qwen/Qwen3-0.6B-Base", "Apache-2.0", 1200, (20, 14), 13, is_large=True, needs_gpu=True),
+    Entry(LARGEST_MODELS[0], "Apache-2.0", 8050, (25, 18), 79, is_large=True, needs_gpu=True),
+    Entry(LARGEST_MODELS[1], "Apache-2.0", 16400, (24, 18), 201, is_large=True, needs_gpu=True),
 )
+
+
+def entry_of(name: str) -> Entry:
+    """A model that is not listed has one with no facts."""
+    return next((entry for entry in CATALOGUE if entry.name == name), Entry(name))

@@ -1,28 +1,22 @@
-"""Picks the dearest candidate that keeps the budget, and steps down if the work falls behind."""
+"""Reads the table with the chosen candidates, or cheaper ones where the budget is not kept."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 
-from autogluon_case.encoders.base import Cost
 from autogluon_case.encoders.run import Run, Runtime, Watch
 from autogluon_case.encoders.sets import EncoderSet
-from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.heads.base import TimeBudgetError
-from autogluon_case.planning.budget import (
-    FIRST_LAYERS,
-    LARGER_MODEL_HEADROOM,
-    SECONDS_TO_DOWNLOAD,
-    SHARES,
-    TIMED_ROWS,
-    Budget,
-    Stopwatch,
-)
-from autogluon_case.planning.candidates import Reader, Rows, candidates
-from autogluon_case.planning.sources import Model, fetch
+from autogluon_case.planning import budget
+from autogluon_case.planning.budget import FIRST_LAYERS, SHARES, Budget
+from autogluon_case.planning.candidates import Candidate, as_set
+from autogluon_case.planning.costs import Costs
+from autogluon_case.planning.evidence import Evidence, trial_rows
+from autogluon_case.planning.sources import Roster
+from autogluon_case.planning.trial import Kept, Trial
 from autogluon_case.table.spec import Table
 
 _ROWS_WORTH_TIMING, _LONG_JOB_SECONDS = 1000, 30  # For a line on how long it will take.
@@ -36,138 +30,145 @@ class _FallenBehind(Exception):
     pass
 
 
-class Notes(list[str]):
-    """Lines that are logged now, and kept for a summary."""
-
-    def __init__(self, verbose: bool) -> None:
-        self._verbose = verbose
-
-    def __call__(self, line: str, level: int = logging.WARNING) -> None:
-        self.append(line)
-        if self._verbose or level > logging.INFO:
-            logger.log(level, f"CASE: {line}")
-
-
 class Plan:
     def __init__(
         self,
-        readers: Sequence[Reader],
+        roster: Roster,
         table: Table,
         runtime: Runtime,
         budget: Budget,
-        notes: Notes,
         most_rows: int | None = None,
     ) -> None:
         """The work is to embed ``table``, or ``most_rows`` of it."""
-        self._readers, self._runtime, self._budget, self.notes = readers, runtime, budget, notes
-        table = table.only(list(dict.fromkeys(c for reader in readers for c in reader.columns)))
-        hashes = table.hashes()
-        first = ~hashes.duplicated()
-        self.rows = Rows(int(first.sum()), table.take(first).sample(TIMED_ROWS))
-        self._n_rows = min(len(table), most_rows or len(table))
-        batch = np.random.default_rng(0).permutation(hashes)[: budget.batch_rows]
-        self._distinct_in_batch = len(np.unique(batch)) / len(batch)
-        self._candidates = candidates(readers, self.rows)
-        self._stopwatch = budget.stopwatch()
+        self._roster, self._runtime, self._budget = roster, runtime, budget
+        self.notes = roster.notes
+        columns = dict.fromkeys(name for reader in roster.usual for name in reader.columns)
+        self.costs = Costs(table.only(list(columns)), runtime, budget, most_rows)
+        self.readers: list[dict[str, Any]] = []  # Each that was tried or kept, with its figures.
+        self._has_evidence = False
 
-    def seconds(self, candidate: EncoderSet | None = None) -> float:
-        """For all the rows; by default with the first candidate."""
-        cost = self._cost(candidate or self._candidates[0])
-        return cost.setup + cost.per_row * cost.new_share * min(self.rows.distinct, self._n_rows)
-
-    def row_seconds(self, candidate: EncoderSet) -> float:
-        """For a new row at prediction, measured afresh."""
-        return self._row_seconds(candidate, self._budget.stopwatch())
-
-    def prefer(self, model: Model) -> None:
-        """In the first reader's place, if time is ample for its download and for its work."""
-        budget, (first, *others) = self._budget, self._readers
-        if not SECONDS_TO_DOWNLOAD < budget.left < np.inf or budget.row_seconds < np.inf:
-            return
-        if (spare := -LARGER_MODEL_HEADROOM * self.seconds() + budget.left) > SECONDS_TO_DOWNLOAD:
-            try:
-                larger = Reader.of(fetch(model, None, budget.within(spare)), first.request)
-            except (ModelUnavailableError, TimeBudgetError):
-                self.notes(f"{model} could not be fetched.")
-            else:
-                self._candidates.insert(0, candidates([larger, *others], self.rows)[0])
+    def choose(self) -> Kept:
+        """By a trial, where there is a choice and enough labels to tell."""
+        roster = self._roster
+        rows = trial_rows(roster.request)[
+            : budget.count_trial_rows(self.costs.distinct, self._budget)
+        ]
+        if len(rows) < budget.FEWEST_TRIAL_ROWS or not self._is_worth_a_trial():
+            return self._usual()
+        trial = Trial(Evidence(roster.request, rows), self.costs, roster, self._seconds_left)
+        with suppress(_FallenBehind), self._runtime.run(0, self._stop_in_time()) as run:
+            trial.run(run)
+        self.readers, self._has_evidence = trial.record(), True
+        if roster.named:
+            return sorted(trial.kept, key=lambda each: roster.in_order(each.reader))
+        return sorted(trial.kept, key=self.costs.work, reverse=True)
 
     def carry_out(self, work: Callable[[EncoderSet, Run], Result]) -> Result:
-        reason = ""
-        for candidate in self._candidates:
-            if objection := self._objection(candidate):
+        reason, wanted = "", self.choose()
+        for kept in self._ladder(wanted):
+            if objection := self._objection(kept, kept is wanted):
                 reason = reason or objection
                 continue
-            self._announce(candidate)
+            self._announce(kept)
             try:
-                with self._runtime.run(self._n_rows, self._watch(candidate)) as run:
-                    result = work(candidate, run)
+                with self._runtime.run(self.costs.n_rows, self._watch(kept)) as run:
+                    result = work(encoders := as_set(kept), run)
             except _FallenBehind:
                 reason = "the time limit after the work took longer than its trial had shown"
-                self._stopwatch = self._budget.stopwatch()
+                self.costs.time_again()
                 continue
             if reason:
-                wanted = self._candidates[0].describe()
-                self.notes(f"To keep {reason}, {candidate.describe()} runs in place of {wanted}.")
+                lost = as_set(wanted).describe()
+                self.notes(f"To keep {reason}, {encoders.describe()} runs in place of {lost}.")
+            self._mark(kept)
             return result
         raise TimeBudgetError(f"even the token embeddings would not keep {reason}")
 
-    def _objection(self, candidate: EncoderSet) -> str:
-        budget = self._budget
-        if self._runtime.ray_workers and candidate is self._candidates[0]:
-            return ""  # This process's speed says nothing of a cluster's.
-        if budget.is_limited:
-            end = budget.end if (depth := _deepest(candidate)) else budget.last_moment
-            if depth and budget.clock() < budget.last_moment:
+    def _usual(self) -> Kept:
+        """Each usual reader at the most layers that the bound on work allows."""
+        kept = []
+        for reader in self._roster.usual:
+            options = [reader.at(depth) for depth in reader.depths]
+            if not reader.has_fixed_depth:
+                options = [
+                    each for each in options if self.costs.work(each) <= self.costs.most_work
+                ]
+            kept.append([*options, reader.at(0)][0])
+        return kept
+
+    def _is_worth_a_trial(self) -> bool:
+        """With only the user's own models, it can but save time, and there must be some to save."""
+        roster, costs = self._roster, self.costs
+        if any(reader.has_fixed_depth for reader in roster.usual) or self._seconds_left() <= 0:
+            return False
+        if len(roster.entries) > len(roster.named):
+            return True
+        usual = [reader.at(reader.depths[0]) for reader in roster.usual]
+        return costs.of(usual) > SHARES["worth a trial"] * costs.allowance
+
+    def _ladder(self, kept: Kept) -> Iterator[Kept]:
+        """The dearest reader gives up depth down to its first layers, and leaves."""
+        yield kept
+        while kept:
+            dearest = max(kept, key=lambda each: each.encoder().count_weights())
+            for lesser in dearest.reader.fallbacks(dearest):
+                if len(kept) == 1 or lesser.depth >= FIRST_LAYERS:
+                    yield [lesser if each is dearest else each for each in kept]
+            if kept := [each for each in kept if each is not dearest]:
+                yield kept
+
+    def _objection(self, kept: Kept, is_wanted: bool) -> str:
+        limit, depth = self._budget, _deepest(kept)
+        if self._runtime.ray_workers and is_wanted:
+            return ""
+        if limit.is_limited:
+            end = limit.end if depth else limit.last_moment
+            if depth and limit.clock() < limit.last_moment:
                 latest = self._point_of_no_return()
-                end = latest if depth <= FIRST_LAYERS else min(end, latest)
+                end = latest if depth <= FIRST_LAYERS or self._has_evidence else min(end, latest)
             # The clock is read again after the estimate, which may have loaded the model.
-            if budget.clock() >= end or self._padded(candidate) > end - budget.clock():
+            if limit.clock() >= end or self.costs.padded(kept) > end - limit.clock():
                 return "the time limit"
-        is_timed = budget.row_seconds < np.inf
-        if is_timed and self._row_seconds(candidate, self._stopwatch) > budget.row_seconds:
-            return "infer_limit"
-        return ""
+        return "" if self.costs.keeps_infer_limit(kept) else "infer_limit"
 
-    def _cost(self, candidate: EncoderSet) -> Cost:
-        return candidate.cost(self.rows.sample, self.rows.distinct, self._runtime, self._stopwatch)
+    def _mark(self, kept: Kept) -> None:
+        for each in kept:
+            if not any(each.describe().items() <= row.items() for row in self.readers):
+                self.readers.append(each.describe() | {"cost": self.costs.work(each) / 1e12})
+        for row in self.readers:
+            row["kept"] = any(each.describe().items() <= row.items() for each in kept)
 
-    def _padded(self, candidate: EncoderSet) -> float:
-        return self.seconds(candidate) / SHARES["estimate"]
-
-    def _row_seconds(self, candidate: EncoderSet, stopwatch: Stopwatch) -> float:
-        batch, size = self.rows.sample, self._budget.batch_rows
-        if size < len(batch):  # Rows of typical lengths.
-            order = np.argsort([len(ids) for ids in candidate.tokenize(batch)])
-            batch = batch.take(order[len(batch) // (2 * size) :: len(batch) // size][:size])
-        # A small batch is dearer by the row, so it has timings of its own.
-        cost = candidate.cost(
-            batch,
-            self.rows.distinct,
-            replace(self._runtime, cache_dir=None),
-            lambda key, work, warm_up=None: stopwatch((key, len(batch)), work, warm_up),
-        )
-        return cost.per_row * self._distinct_in_batch
-
-    def _announce(self, candidate: EncoderSet) -> None:
+    def _announce(self, kept: Kept) -> None:
         timeable = self._runtime.verbose and not self._runtime.ray_workers
-        is_large = timeable and self.rows.distinct >= _ROWS_WORTH_TIMING
-        if is_large and (seconds := self.seconds(candidate)) > _LONG_JOB_SECONDS:
-            logger.info(f"CASE: {self._n_rows:,} rows will take about {seconds / 60:.1f} min.")
+        is_large = timeable and self.costs.distinct >= _ROWS_WORTH_TIMING
+        if is_large and (seconds := self.costs.seconds(kept)) > _LONG_JOB_SECONDS:
+            logger.info(f"CASE: {self.costs.n_rows:,} rows will take about {seconds / 60:.1f} min.")
 
     def _point_of_no_return(self) -> float:
         """The last moment at which depth 0 can start."""
-        fallback = next(each for each in self._candidates if not _deepest(each))
-        return self._budget.last_moment - self._padded(fallback)
+        return self._budget.last_moment - self.costs.padded([self._roster.usual[0].at(0)])
 
-    def _watch(self, candidate: EncoderSet) -> Watch | None:
+    def _seconds_left(self) -> float:
+        limit = self._budget
+        return self._point_of_no_return() - limit.clock() if limit.is_limited else np.inf
+
+    def _stop_in_time(self) -> Watch:
+        stop = self._budget.clock() + self._seconds_left()
+
+        def watch(done: float) -> None:
+            if self._budget.clock() > stop:
+                raise _FallenBehind
+
+        return watch
+
+    def _watch(self, kept: Kept) -> Watch | None:
         """Gives up as soon as the end is out of reach, while depth 0 still is not."""
-        if not (self._budget.is_limited and _deepest(candidate)):
+        if not (self._budget.is_limited and _deepest(kept)):
             return None
         stop, clock = self._point_of_no_return(), self._budget.clock
-        setup = 0.0 if self._runtime.ray_workers else self._cost(candidate).setup
-        start = last = clock()
-        last_done = 0.0
+        costs = [] if self._runtime.ray_workers else map(self.costs.cost, kept)
+        setup, start = sum(cost.setup for cost in costs), (last := clock())
+        last_done, distinct_share = 0.0, min(1, self.costs.distinct / self.costs.n_rows)
 
         def watch(done: float) -> None:
             nonlocal last, last_done
@@ -175,16 +176,15 @@ class Plan:
             if done >= 1 or done <= last_done:
                 return
             # The first step holds the setup, which does not come again.
-            latest = now - last - (0.0 if last_done else setup)
-            step = latest * min(1.0, (1 - done) / (done - last_done))
+            step = (now - last) * min(1.0, (1 - done) / (done - last_done)) * bool(last_done)
             last, last_done = now, done
-            rest = (now - start - setup) * (1 - done) / done
+            rest = (now - start - setup) * (1 - done) / done * distinct_share
             is_telling = now - start > SHARES["telling pace"] * (stop - start)
-            if now + max(0, step, rest if is_telling else 0) > stop:
+            if now + max(step, rest if is_telling else 0) > stop:
                 raise _FallenBehind
 
         return watch
 
 
-def _deepest(candidate: EncoderSet) -> int:
-    return max(part.depth for part in candidate.parts)
+def _deepest(kept: list[Candidate]) -> int:
+    return max(each.depth for each in kept)

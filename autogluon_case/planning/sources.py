@@ -4,8 +4,9 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent import futures
+from pathlib import Path
 from typing import Any
 
 from autogluon_case.engine.hub import HubUnreachableError, ModelUnavailableError, is_on_disk
@@ -13,14 +14,13 @@ from autogluon_case.engine.source import ModelSource
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning import catalogue
 from autogluon_case.planning.budget import SECONDS_TO_IMPORT, SHARES, Budget
-from autogluon_case.planning.catalogue import DEFAULT_MODEL
-from autogluon_case.table.languages import kind_of_text
-from autogluon_case.table.spec import Table
+from autogluon_case.planning.candidates import Reader, Request
+from autogluon_case.planning.catalogue import DEFAULT_MODEL, LARGEST_MODELS, Entry, entry_of
+from autogluon_case.table.languages import Text, kind_of_text
 
 Model = str | os.PathLike[str]
-Note = Callable[[str, int], None]  # A line for the log, and its level.
 
-_REASONS = {"prose": "The text is English prose", "foreign": "The text is not in English"}
+_GPU_BYTES = 1.5e6  # For each megabyte of a model's files.
 
 logger = logging.getLogger("autogluon.case")
 
@@ -40,41 +40,101 @@ def named(
     return sources
 
 
-def suited(
-    table: Table, columns: Sequence[str], prefers_default: bool, budget: Budget, note: Note
-) -> list[ModelSource]:
-    """The catalogue's readers for the table's text. One that cannot be had is passed over.
+class Notes(list[str]):
+    """Lines that are logged now, and kept for a summary."""
 
-    ``prefers_default`` keeps to the default model on any text that it can read.
+    def __init__(self, verbose: bool) -> None:
+        self._verbose = verbose
+
+    def __call__(self, line: str, level: int = logging.WARNING) -> None:
+        self.append(line)
+        if self._verbose or level > logging.INFO:
+            logger.log(level, f"CASE: {line}")
+
+
+class Roster:
+    """The models that may read a table: the user's, if ``sources`` has any, else the catalogue's.
+
+    The ``usual`` ones read where no trial tells better. Any other is fetched when its turn comes.
     """
-    if (text := kind_of_text(table, columns)) == "prose" and prefers_default:
-        text = "names"
-    most_rows = {e.name: e.suits[text] for e in catalogue.CATALOGUE if text in e.suits}
-    may_be_many = any(most <= len(table) for most in most_rows.values())
-    rows = table.only(columns).hashes().nunique() if may_be_many else 0
-    names = [name for name, most in most_rows.items() if rows < most]
-    sources: list[ModelSource] = []
-    for name in names:
-        is_needed = not sources and (name == DEFAULT_MODEL or not is_on_disk(DEFAULT_MODEL))
+
+    def __init__(
+        self,
+        request: Request,
+        sources: Sequence[ModelSource],
+        larger: Sequence[Model],
+        gpu_bytes: float,
+        budget: Budget,
+        notes: Notes,
+    ) -> None:
+        self.request, self.notes, self._budget = request, notes, budget
+        self._is_offline = False
+        self.named = [Reader.of(source, request, len(sources) == 1) for source in sources]
+        if self.named:
+            self.usual = self.needed = self.named
+            entries = [Entry(source.name) for source in sources]
+        else:
+            columns = request.table.spec.choose(request.settings["columns"] or "auto")
+            text = kind_of_text(request.table, columns)
+            text = "names" if text == "prose" and request.depth != "auto" else text
+            entries = [entry for entry in catalogue.CATALOGUE if text in entry.reads]
+            self.usual = self._fetch_usual([e for e in entries[::-1] if text in e.usual], text)
+            self.needed = self.usual[:1]
+            lost = {e for e in entries if text in e.usual} - set(map(_entry, self.usual))
+            entries = [e for e in entries if e not in lost and e.name not in LARGEST_MODELS]
+            entries += [e for e in map(_entry, self.usual) if e not in entries]
+        self._readers = {reader.source.name: reader for reader in self.usual}
+        for name in map(os.fspath, larger):  # A folder costs no download, so it is always tried.
+            if name not in {entry.name for entry in entries}:
+                entries.append(entry_of(name)._replace(is_large=not Path(name).is_dir()))
+        self.entries = [
+            e for e in entries if not e.needs_gpu or e.megabytes * _GPU_BYTES <= gpu_bytes
+        ]
+
+    def open(self, entry: Entry) -> Reader | None:
+        """None for a model that cannot be had."""
+        if entry.name not in self._readers and (source := self._spare(entry.name)):
+            self._readers[entry.name] = Reader.of(source, self.request, is_alone=False)
+        return self._readers.get(entry.name)
+
+    def in_order(self, reader: Reader) -> int:
+        return list(self._readers.values()).index(reader)
+
+    def _fetch_usual(self, entries: list[Entry], text: Text) -> list[Reader]:
+        """The default model stands in for those that cannot be had, if it is on disk."""
+        sources: list[ModelSource] = []
+        for name, *_ in entries:
+            if not sources and (name == DEFAULT_MODEL or not is_on_disk(DEFAULT_MODEL)):
+                sources.append(fetch(name, None, self._budget))
+            elif source := self._spare(name):
+                sources.append(source)
+        if sources and text == "foreign":
+            self.notes(f"The text is not in English, so it is for {sources[0].name}.", logging.INFO)
+        sources = sources or [fetch(DEFAULT_MODEL, None, self._budget)]
+        return [Reader.of(source, self.request, len(sources) == 1) for source in sources]
+
+    def _spare(self, name: str) -> ModelSource | None:
+        """One that the fit can do without. A hub that did not answer is not waited for again."""
         try:
-            sources.append(fetch(name, None, budget, is_needed))
+            if self._is_offline and not (Path(name).is_dir() or is_on_disk(name)):
+                raise HubUnreachableError("The hub does not answer.")
+            return fetch(name, None, self._budget, is_needed=False)
         except (ModelUnavailableError, TimeBudgetError) as error:
-            if is_needed:
-                raise
-            note(f"The table is read without {name}, which would suit it: {error}", logging.WARNING)
-    if sources and text in _REASONS:
-        readers = " and ".join(source.name for source in sources)
-        note(f"{_REASONS[text]}, so it is read by {readers}.", logging.INFO)
-    return sources or [fetch(DEFAULT_MODEL, None, budget)]
+            self._is_offline |= isinstance(error, HubUnreachableError | TimeBudgetError)
+            self.notes(f"The table is read without {name}, which might suit it: {error}")
+            return None
+
+
+def _entry(reader: Reader) -> Entry:
+    return entry_of(reader.source.name)
 
 
 def fetch(
     model: Model, revision: str | None, budget: Budget, is_needed: bool = True
 ) -> ModelSource:
     """Get the model's files, or give up when time is over and leave the download running."""
-    for entry in catalogue.CATALOGUE:
-        if entry.name == model and not is_on_disk(entry.name):
-            logger.info(f"CASE fetches {model}: {entry.megabytes} MB, licence {entry.licence}.")
+    if (entry := entry_of(os.fspath(model))).megabytes and not is_on_disk(entry.name):
+        logger.info(f"CASE fetches {model}: {entry.megabytes:,} MB, licence {entry.licence}.")
     if not budget.is_limited:
         return ModelSource.pin(model, revision)
     start_up = 0 if "transformers.modeling_utils" in sys.modules else SECONDS_TO_IMPORT

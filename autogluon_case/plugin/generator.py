@@ -19,6 +19,7 @@ from autogluon_case.planning.plan import Plan
 from autogluon_case.planning.sizing import size_ngrams
 from autogluon_case.planning.sources import Model
 from autogluon_case.plugin.appending import AppendingGenerator, free_names, logger
+from autogluon_case.plugin.summary import describe_trial
 from autogluon_case.plugin.task import Added, Report, Task
 from autogluon_case.storage.state import stable_name
 from autogluon_case.table.cells import LONG_CELL_CHARS
@@ -55,8 +56,8 @@ class CASEFeatureGenerator(AppendingGenerator):
         The label's column in ``prime_from``, if it is not the only column that the features lack.
     force : bool
         Runs the language model even on a table without words.
-    larger_model : str or path
-        Used in place of the first model when a time limit is known and leaves ample room.
+    larger_model : str, path, or a list of those
+        Joins the trial among the readers, after the others.
     tfidf_components : int or None
         Appends this many components of each varied text column, from its n-grams (``tfidf_0``...)
         and from the reader (``text_0``...). None is 30 beside TabICL or TabPFN, 0 beside the
@@ -71,6 +72,8 @@ class CASEFeatureGenerator(AppendingGenerator):
     transformer_ : CASETransformer or None
         None if the language model was skipped.
     depth_ : int or None
+    readers_ : DataFrame or None
+        As for ``CASETransformer``.
     """
 
     def __init__(
@@ -81,7 +84,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         prime_from: pd.DataFrame | None = None,
         label: str | None = None,
         force: bool = False,
-        larger_model: Model | None = None,
+        larger_model: Model | Sequence[Model] | None = None,
         tfidf_components: int | None = None,
         verbosity: int = 2,
         **params: Any,
@@ -97,6 +100,10 @@ class CASEFeatureGenerator(AppendingGenerator):
     @property
     def depth_(self) -> int | None:
         return None if self.transformer_ is None else self.transformer_.depth_
+
+    @property
+    def readers_(self) -> pd.DataFrame | None:
+        return None if self.transformer_ is None else self.transformer_.readers_
 
     def _fit_own(self, rows: Table, labels: Any, table: Table, task: Task, report: Report) -> Added:
         self.transformer_: CASETransformer | None = None
@@ -175,9 +182,11 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.transformer_ = transformer
         for part in transformer.encoder_.parts:
             report.readers[f"{part.source.name} (depth {part.depth})"] = part.columns
-        report.notes += plan.notes + _what_is_cut(transformer, plan)
+        report.notes += (
+            plan.notes + describe_trial(transformer.readers_) + _what_is_cut(transformer, plan)
+        )
         if task.wants_row_seconds:
-            report.row_seconds = plan.row_seconds(transformer.encoder_)
+            report.row_seconds = plan.costs.row_seconds(transformer.encoder_)
         return embedded
 
     def _added(self, table: Table) -> Added:
@@ -224,11 +233,10 @@ class CASEFeatureGenerator(AppendingGenerator):
 
 def _what_is_cut(transformer: CASETransformer, plan: Plan) -> list[str]:
     notes = []
-    if share := transformer.encoder_.cut_share(plan.rows.sample):
+    if share := transformer.encoder_.cut_share(plan.costs.sample):
         notes.append(f"The model reads only the start of about {max(share, 0.01):.0%} of the rows.")
-    unread = [
-        name for name in transformer.spec_.of_kinds("words") if name not in transformer.columns_
-    ]
+    chosen = transformer.spec_.choose("auto")
+    unread = [name for name in transformer.spec_.of_kinds("words") if name not in chosen]
     if unread and transformer.columns in (None, "auto"):
         notes.append(f"The model reads {MAX_AUTO_COLUMNS} columns at most, and not {unread}.")
     if narrowing := transformer.embedding_.narrowing:

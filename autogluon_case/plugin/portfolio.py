@@ -141,6 +141,17 @@ def leaves_validation_open(given: Mapping[str, Any], options: Mapping[str, Any])
     )
 
 
+def leaves_models_open(options: Mapping[str, Any]) -> bool:
+    """Whether the stock models are only AutoGluon's default, in one layer."""
+    settings = ("callbacks", "included_model_types", "hyperparameter_tune_kwargs")
+    return (
+        options.get("hyperparameters") is None
+        and all(options.get(name) is None for name in settings)
+        and not any(options.get(name) for name in ("auto_stack", "num_stack_levels"))
+        and options.get("fit_strategy") != "parallel"
+    )
+
+
 def suits_bagging(y: pd.Series, problem_type: str) -> bool:
     if not 4 * BAG_FOLDS <= len(y) <= MOST_ROWS_BAGGED:
         return False

@@ -7,7 +7,7 @@ from autogluon.tabular.configs.presets_configs import tabular_presets_dict
 from autogluon.tabular.registry import ag_model_registry
 
 from autogluon_case.encoders.recipes import PAPER_MODEL
-from autogluon_case.planning.catalogue import LARGER_MODEL
+from autogluon_case.planning.catalogue import LARGEST_MODELS
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.models.cells import CellFTModel, CellMLPModel, CellResNetModel
@@ -35,11 +35,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "case": {"feature_generator": CASEFeatureGenerator()},
     "case_medium": _beside("medium_quality", CASEFeatureGenerator()),
     "case_best": _beside(
-        "best_quality", CASEFeatureGenerator(larger_model=LARGER_MODEL), "CASE-TABICL"
+        "best_quality", CASEFeatureGenerator(larger_model=LARGEST_MODELS), "CASE-TABICL"
     ),
     "case_extreme": _beside(
         "extreme_quality",
-        CASEFeatureGenerator(larger_model=LARGER_MODEL),
+        CASEFeatureGenerator(larger_model=LARGEST_MODELS),
         "CASE-TABICL",
         "CASE-TABPFN",
     ),

@@ -54,7 +54,8 @@ def pack(folder: Path, generator: Any, models: list[Any]) -> None:
         _untie(getattr(holder, "params", {}))
         _untie(holder.__dict__)
     for transformer in _transformers(generator):
-        _untie(vars(transformer))
+        for settings in (vars(transformer), *transformer.trial_):
+            _untie(settings)
 
 
 def _untie(settings: dict[str, Any]) -> None:

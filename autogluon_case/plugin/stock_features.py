@@ -8,7 +8,6 @@ import pandas as pd
 from autogluon.features.generators import AutoMLPipelineFeatureGenerator
 from autogluon.features.vectorizers import vectorizer_auto_ml_default
 
-from autogluon_case.planning import budget
 from autogluon_case.plugin.task import Task
 from autogluon_case.table.cells import column_texts
 from autogluon_case.table.readings.amounts import Amount
@@ -20,6 +19,7 @@ from autogluon_case.table.spec import Table
 
 # AutoGluon's n-grams are dense, and its models copy them as floats. The probe has its own.
 _MOST_NGRAM_CELLS = 160_000_000
+_MANY_ROWS = 4000
 _NGRAMS_ON_MANY_ROWS = 2000  # The rest take trees three times as long, for .002 of their score.
 _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 
@@ -27,7 +27,7 @@ _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 def default_generator(task: Task, n_rows: int) -> AutoMLPipelineFeatureGenerator:
     counter = vectorizer_auto_ml_default()
     if task.has_probe:
-        most = _NGRAMS_ON_MANY_ROWS if n_rows >= budget.MANY_ROWS else counter.max_features
+        most = _NGRAMS_ON_MANY_ROWS if n_rows >= _MANY_ROWS else counter.max_features
         counter.max_features = min(most, _MOST_NGRAM_CELLS // n_rows)
     return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | task.base_options)
 

@@ -1,5 +1,6 @@
 """The few lines that end a fit."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -46,6 +47,18 @@ def log_summary(
         lines.append(f"Best validation {metric}: {_best(ours)} with our models{without}")
     lines += [note for report in reports for note in report.notes] + notes
     logger.info("\n\t".join(["CASE summary:", *lines]))
+
+
+def describe_trial(readers: pd.DataFrame) -> list[str]:
+    """Each model's kept way of reading, or else its best."""
+    tried = readers.dropna(subset="gain")
+    ranked = tried.sort_values(["kept", "score"], ascending=False).drop_duplicates("model")
+    parts = [
+        f"{Path(row.model).name} at depth {row.depth} {row.gain:+.3f} ± {row.error:.3f}"
+        + (", kept" if row.kept else "")
+        for row in ranked.sort_index().itertuples()
+    ]
+    return [f"The trial found these gains in explained variance: {'; '.join(parts)}."] * bool(parts)
 
 
 def _how_columns_were_read(reports: list[Report]) -> list[str]:

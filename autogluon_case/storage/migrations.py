@@ -17,7 +17,7 @@ def upgraded(kind: type, state: State, version: int) -> State:
     names = [
         b.__name__ for b in reversed(kind.__mro__) if b.__module__.startswith("autogluon_case")
     ]
-    for target, steps in ((5, to_format_5.STEPS), (6, _TO_FORMAT_6)):
+    for target, steps in ((5, to_format_5.STEPS), (6, _TO_FORMAT_6), (7, _TO_FORMAT_7)):
         for name in names if version < target else ():
             if name in steps:
                 steps[name](state, version)
@@ -56,3 +56,11 @@ _TO_FORMAT_6: dict[str, Callable[[State, int], Any]] = {
     "ProbeEstimator": _probe_estimator,
     "AppendingGenerator": _generator,
 }
+
+
+def _without_a_trial(state: State, version: int) -> None:
+    if "embedding_" in state:
+        state["trial_"] = []
+
+
+_TO_FORMAT_7: dict[str, Callable[[State, int], Any]] = {"CASETransformer": _without_a_trial}

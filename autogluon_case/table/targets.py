@@ -47,6 +47,10 @@ class Target:
         codes, names = pd.factorize(texts.where(labels.notna().to_numpy()), sort=True)
         return cls(name, codes, class_names=list(names))
 
+    def take(self, rows: np.ndarray) -> "Target":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Target(self.name, self.codes[rows], self.class_names, numbers)
+
     def tokens(self, rows: np.ndarray, row_format: RowFormat) -> list[Tokens]:
         """The labels of those rows, which must have one."""
         if self.numbers is not None:

@@ -71,6 +71,7 @@ def _fit_with_ours(
     cpus, gpus = options.get("num_cpus"), options.get("num_gpus")
     job = Job(
         names_models=given.get("hyperparameters") is not None,
+        may_skip=portfolio.leaves_models_open(options),
         may_bag=portfolio.leaves_validation_open(given, options) and not predictor._learner.groups,
         filters={k: options.get(k) for k in ("included_model_types", "excluded_model_types")},
         num_cpus=cpus if isinstance(cpus, int) else ResourceManager.get_cpu_count(),

@@ -32,7 +32,7 @@ def weigh(stock: Stock, model: Any, X: Any, y: Any, **options: Any) -> None:
     predictions = np.array(model.preprocess(X, y=y))
     stock(model, X, y, **options)
     free = np.array([model._get_model_weights().get(name, 0.0) for name in names])
-    rows = _Rows(model.model, predictions, np.asarray(y), options.get("sample_weight"))
+    rows = ValidationRows(model.model, predictions, np.asarray(y), options.get("sample_weight"))
     # A metric may refuse a resample, such as one of a single class, or warn of it.
     with suppress(ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -43,7 +43,7 @@ def weigh(stock: Stock, model: Any, X: Any, y: Any, **options: Any) -> None:
     return None
 
 
-class _Rows:
+class ValidationRows:
     """The validation rows, with each model's predictions and AutoGluon's fitted selection."""
 
     def __init__(self, selection: Any, predictions: np.ndarray, y: np.ndarray, weight: Any) -> None:
@@ -79,7 +79,9 @@ class _Rows:
         return None if self.weight is None else self.weight[rows]
 
 
-def _held_to_probe(rows: _Rows, free: np.ndarray, probes: list[int], shown: Any) -> np.ndarray:
+def _held_to_probe(
+    rows: ValidationRows, free: np.ndarray, probes: list[int], shown: Any
+) -> np.ndarray:
     """Moves from the probe towards the ``free`` weights as far as the evidence goes (James-Stein).
 
     AutoGluon predicts with what is best by the ``shown`` metric, so no rival may be left ahead.

@@ -18,6 +18,7 @@ from autogluon_case.plugin import portfolio
 from autogluon_case.plugin.appending import AppendingGenerator, logger
 from autogluon_case.plugin.priming import Splits, without_labels_of
 from autogluon_case.plugin.seam.access import Stock, our_models, wraps
+from autogluon_case.plugin.seam.stock_models import StockModelsOnTrial
 from autogluon_case.plugin.summary import Score
 from autogluon_case.plugin.task import Result, Task
 
@@ -30,6 +31,7 @@ class Job:
 
     names_models: bool
     may_bag: bool
+    may_skip: bool
     filters: dict[str, Any]
     num_cpus: int
     device: str | None
@@ -99,6 +101,8 @@ def _fit(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, **options: Any) 
     job.timed_rows = X.tail(TIMED_ROWS)
     if not job.names_models:
         portfolio.drop_uninstalled(options["hyperparameters"], job.filters)
+    if job.may_skip:
+        job.options["callbacks"] = []  # Filled once it is known that the probe runs.
     try:
         stock(X=X, **job.options)
         _note_scores(job, learner.load_trainer())
@@ -131,6 +135,8 @@ def _set_models(learner: Any, job: Job, y: pd.Series) -> int | None:
     if not job.adds_probe:
         return None
     portfolio.add(models, job.added)
+    if job.may_skip:
+        options["callbacks"].append(StockModelsOnTrial())
     if learner.eval_metric is None:
         portfolio.weigh_by_log_loss(options["aux_kwargs"], learner.problem_type)
     may_bag = job.may_bag and not portfolio.fine_tunes(models, job.filters)

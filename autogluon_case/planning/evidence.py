@@ -1,0 +1,80 @@
+"""What candidates add to the table and its n-grams, measured on a sample of the labelled rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from autogluon_case.encoders.lists import ListEncoder
+from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
+from autogluon_case.encoders.run import Run
+from autogluon_case.encoders.table import TableEncoder
+from autogluon_case.heads.screen import Gain, Screen
+from autogluon_case.planning.candidates import Candidate, Request
+
+_CELL_CHARS = 4096  # For the n-grams.
+
+
+def trial_rows(request: Request) -> np.ndarray:
+    """The distinct labelled rows, in the order in which a sample takes them: classes by turns."""
+    labelled = np.flatnonzero(request.target.codes >= 0)
+    rows = labelled[np.unique(request.table.hashes()[labelled], return_index=True)[1]]
+    rows = np.random.default_rng(request.seed).permutation(rows)
+    codes = request.target.codes[rows]
+    return rows[np.argsort(pd.Series(codes).groupby(codes).cumcount().to_numpy(), kind="stable")]
+
+
+class Evidence:
+    def __init__(self, request: Request, rows: np.ndarray) -> None:
+        self._request, self.rows = request, rows
+        self._blocks: dict[Candidate, list[str]] = {}
+        self._errors: dict[frozenset[str], np.ndarray] = {}
+        self._n_read = 0
+
+    def read(self, candidates: Sequence[Candidate], run: Run) -> None:
+        """They differ only in depth, and the deepest comes first: its pass may serve them all."""
+        encoders = [each.encoder() for each in candidates]
+        run = replace(run, lesser=[encoder.backend(run.runtime) for encoder in encoders[1:]])
+        run.expect(len(self.rows) * len(candidates))
+        for candidate, encoder in zip(candidates, encoders, strict=True):
+            rows = np.append(self.rows, np.setdiff1d(encoder.rows_to_fit(), self.rows))
+            blocks, self._n_read = encoder.fit(self._request.table, rows, run), self._n_read + 1
+            self._blocks[candidate] = [f"{name} of {self._n_read}" for name in blocks]
+            for name, block in zip(self._blocks[candidate], blocks.values(), strict=True):
+                self._screen.add(name, block[: len(self.rows)])
+            run = replace(run, lesser=())
+
+    def without(self, candidate: Candidate, column: str) -> Candidate:
+        """Until it is read, it has those of the candidate's blocks that are other columns' own."""
+        lesser = candidate._replace(columns=tuple(c for c in candidate.columns if c != column))
+        own = [name for name in self._blocks[candidate] if name.startswith(("cells", "rest"))]
+        del own[candidate.reader.pooled(candidate.columns).index(column)]
+        self._blocks.setdefault(lesser, own)
+        return lesser
+
+    def gain(self, before: Sequence[Candidate], after: Sequence[Candidate]) -> Gain:
+        return Gain.between(self._errors_of(before), self._errors_of(after))
+
+    def score(self, candidates: Sequence[Candidate]) -> float:
+        return 1 - float(self._errors_of(candidates).mean())
+
+    def _errors_of(self, candidates: Sequence[Candidate]) -> np.ndarray:
+        names = frozenset(name for each in candidates for name in self._blocks[each])
+        if names not in self._errors:
+            self._errors[names] = self._screen.errors(sorted(names))
+        return self._errors[names]
+
+    @cached_property
+    def _screen(self) -> Screen:
+        table, target = self._request.table, self._request.target.take(self.rows)
+        sample = table.take(self.rows)
+        known = NgramEncoder(ngram_columns(table), _CELL_CHARS, trims=True).encode(sample)
+        known |= TableEncoder.fit(sample).encode(sample) | ListEncoder.fit(sample).encode(sample)
+        if target.numbers is None:
+            return Screen(known, target.codes[:, None] == np.unique(target.codes))
+        # By rank, so that a few large values do not decide.
+        return Screen(known, ndtri(rankdata(target.numbers) / (len(sample) + 1))[:, None])

@@ -1,0 +1,280 @@
+"""The trial among readers. A label is made from one tiny model's own states, so that it pays."""
+
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case import CASEFeatureGenerator, CASEProbeRegressor, CASETransformer
+from autogluon_case.encoders.run import Runtime
+from autogluon_case.engine import memory
+from autogluon_case.engine.sentence import SentenceBackend
+from autogluon_case.planning import budget, catalogue, costs, sources
+from autogluon_case.planning.catalogue import Entry
+from autogluon_case.plugin.seam import generator_of
+from tests import tiny
+
+WORDS = np.array([*tiny.FISH, *tiny.TREES, *tiny.TRAITS])
+
+
+def texts(n, words=5, seed=0):
+    return [" ".join(row) for row in np.random.default_rng(seed).choice(WORDS, (n, words))]
+
+
+def names(n):
+    return pd.DataFrame({"name": texts(n)})
+
+
+def known_to(model, X, **options):
+    """Numbers that the model's states tell, and that its tokens alone do not."""
+    vectors = CASETransformer(model, dtype="float32", **options).fit(X).embed(X)[:, :32]
+    tokens = CASETransformer(model, depth=0).fit(X).embed(X)
+    tokens = np.column_stack([tokens, np.ones(len(X))])
+    rest = vectors - tokens @ np.linalg.lstsq(tokens, vectors, rcond=None)[0]
+    memory.vectors.clear()
+    return pd.Series(np.linalg.svd(rest, full_matrices=False)[0][:, 0], name="kind")
+
+
+def noise(n):
+    return pd.Series(np.random.default_rng(1).normal(size=n), name="kind")
+
+
+@pytest.fixture
+def models(monkeypatch, checkpoint, sentence_model):
+    """The catalogue, of tiny models."""
+    found = {"small": sentence_model, "usual": checkpoint("deep")}
+    found |= {"large": checkpoint("qwen3"), "gpu": checkpoint("llama")}
+    found = {role: str(folder) for role, folder in found.items()}
+    entries = (
+        Entry(found["small"]),
+        Entry(found["usual"], layers=(25, 16, 9, 3), usual=("names", "prose")),
+        Entry(found["large"], is_large=True),
+        Entry(found["gpu"], megabytes=100, needs_gpu=True),
+    )
+    monkeypatch.setattr(catalogue, "CATALOGUE", entries)
+    monkeypatch.setattr(sources, "DEFAULT_MODEL", found["usual"])
+    monkeypatch.setattr(sources, "is_on_disk", lambda name: True)
+    return found
+
+
+def fitted(X, y, **options):
+    case = CASETransformer(dtype="float32", verbose=False, **options)
+    case.fit_transform(X, y)
+    return case
+
+
+def tried(case):
+    return set(case.readers_.dropna(subset="gain")["model"])
+
+
+def layered(case):
+    return {model for model, depth in case.depths_.items() if depth}
+
+
+@pytest.mark.parametrize("role", ["small", "usual"])
+def test_the_reader_that_knows_the_label_is_kept(models, role):
+    X = names(400)
+    case = fitted(X, known_to(models[role], X))
+    kept = case.readers_.query("kept").set_index("model")
+    assert kept["depth"].to_dict() == case.depths_
+    assert kept["gain"].idxmax() == models[role]
+    assert kept["gain"].max() > 3 * kept["error"].max()
+    assert (models["large"] in tried(case)) == (role == "usual")
+    assert models["gpu"] not in tried(case)
+
+
+def test_layers_get_no_credit_for_what_the_table_tells(models, monkeypatch):
+    monkeypatch.setattr(costs, "MOST_WORK", 3e9)
+    X = names(1500)
+    X["size"] = (y := known_to(models["usual"], X))
+    assert not layered(fitted(X, y))
+
+
+def test_a_small_table_keeps_the_usual_reader(models):
+    X = names(budget.FEWEST_TRIAL_ROWS - 1)
+    case = fitted(X, known_to(models["small"], X))
+    assert (case.depths_, tried(case)) == ({models["usual"]: 25}, set())
+    assert case.readers_["kept"].tolist() == [True]
+
+
+def test_no_row_is_read_twice(models, embedded, monkeypatch):
+    X = names(700)
+    y, seen, compute = known_to(models["usual"], X), [], SentenceBackend.compute
+    embedded.clear()
+    monkeypatch.setattr(catalogue, "CATALOGUE", catalogue.CATALOGUE[:2])
+    monkeypatch.setattr(SentenceBackend, "compute", lambda *a: seen.extend(a[2]) or compute(*a))
+    case = fitted(X, y)
+    assert len(case.readers_.query(f"model == '{models['usual']}' and depth > 0")) >= 3
+    assert len(set(embedded)) == len(embedded) > 700
+    assert len(set(seen)) == len(seen) > 500
+    found = case.embed(X)
+    memory.vectors.clear()
+    assert tiny.relative_error(found, case.embed(X)) < 1e-3
+
+
+def test_a_fit_repeats_in_any_order_of_rows_and_is_saved_with_its_evidence(models):
+    X = names(300)
+    y = known_to(models["small"], X)
+    one, other = fitted(X, y), fitted(X[::-1], y[::-1])
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(one)).readers_, other.readers_)
+
+
+def test_a_long_column_that_tells_nothing_is_left_to_the_n_grams(models, monkeypatch):
+    monkeypatch.setattr(costs, "MOST_WORK", 2e9)
+    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names",))])
+    X = names(900)
+    y = known_to(models["small"], X)
+    assert fitted(X.assign(notes=texts(900, 25, seed=1)), y).columns_ == ["name"]
+
+
+@pytest.mark.parametrize("telling", ["start", "whole"])
+def test_as_much_of_a_cell_is_read_as_tells(models, monkeypatch, telling):
+    monkeypatch.setattr(costs, "MOST_WORK", 5e9)
+    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names",))])
+    X = pd.DataFrame({"name": texts(900, 50)})
+    y = known_to(models["small"], X, cell_tokens=32 if telling == "start" else None)
+    (tokens,) = fitted(X, y).readers_.query("kept")["cell_tokens"]
+    assert (tokens == 32) == (telling == "start")
+
+
+def test_columns_of_few_values_cost_by_their_distinct_cells(models, embedded, monkeypatch):
+    rng, seen, compute = np.random.default_rng(0), [], SentenceBackend.compute
+    monkeypatch.setattr(SentenceBackend, "compute", lambda *a: seen.extend(a[2]) or compute(*a))
+    X = pd.DataFrame(rng.choice(WORDS[:8], (600, 20))).add_prefix("answer ")
+    fitted(X, noise(600))
+    assert (len(seen), embedded) == (8, [])
+
+
+def test_many_small_classes_are_not_primed_for_nothing(models, embedded):
+    X = names(500)
+    ranks = known_to(models["small"], X).rank(method="first").astype(int) - 1
+    fitted(X, "class " + (ranks // 5).astype(str))
+    prefixes = {prefix for prefix, _ in embedded}
+    assert sum(map(len, prefixes)) < sum(len(row) for _, row in set(embedded))
+
+
+def test_the_trial_reads_no_held_out_label(models, fit):
+    X = names(600)
+    rows = X.assign(kind=known_to(models["small"], X))
+    found = []
+    for labels in (rows["kind"], noise(600)):
+        predictor = fit(
+            rows[:300],
+            tuning_data=rows.assign(kind=labels)[300:],
+            feature_generator=CASEFeatureGenerator(dtype="float32"),
+        )
+        found.append(generator_of(TabularPredictor.load(predictor.path)).readers_)
+    pd.testing.assert_frame_equal(*found)
+
+
+def test_random_labels_validate_at_chance(models, fit):
+    scores = []
+    for seed in range(3):
+        rows = names(300).assign(kind=np.random.default_rng(seed).integers(2, size=300))
+        options = {"hyperparameters": {"CASE-PROBE": {}}, "num_bag_folds": 5}
+        ours = CASEFeatureGenerator(dtype="float32")
+        predictor = fit(rows, init={"eval_metric": "roc_auc"}, feature_generator=ours, **options)
+        assert tried(generator_of(predictor))
+        scores.append(predictor.leaderboard()["score_val"].max())
+    assert np.mean(scores) < 0.55
+
+
+def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
+    X = names(1500)
+    y, found = known_to(models["usual"], X), []
+    for limit in (100, 1500, 8000):
+        memory.release()
+        start = clock.now
+        found.append(fitted(X, y, time_limit=limit).depths_.get(models["usual"], 0))
+        assert clock.now - start <= limit
+    assert 0 == found[0] < found[1] < found[2]
+
+
+def test_infer_limit_bounds_what_is_kept(models, clock, fit):
+    X = names(400)
+    rows = X.assign(kind=known_to(models["usual"], X))
+    predictor = fit(rows, feature_generator=CASEFeatureGenerator(dtype="float32"), infer_limit=1.5)
+    start = clock.now
+    predictor.predict(pd.DataFrame({"name": texts(50, seed=2)}))
+    assert 0.15 < (clock.now - start) / 50 < 1.5
+
+
+def test_the_users_model_and_depth_are_obeyed(models, monkeypatch):
+    monkeypatch.setattr(costs, "MOST_WORK", 3e9)
+    X = names(400)
+    y = known_to(models["small"], X)
+    assert (
+        tried(case := fitted(X, y, model=models["usual"])) == {*case.depths_} == {models["usual"]}
+    )
+    assert fitted(X, y, depth=4).depths_ == {models["usual"]: 4}
+
+
+@pytest.mark.parametrize("pays", [True, False])
+def test_a_larger_model_of_the_users_own_is_kept_if_it_pays(models, pays):
+    X = names(400)
+    ours = CASEFeatureGenerator(models["gpu"], larger_model=models["small"], dtype="float32")
+    y = known_to(models["small"], X)
+    ours.fit_transform(X if pays else X.assign(size=y), y)
+    assert models["small"] in tried(ours)
+    assert {*ours.transformer_.depths_} == {models["gpu"], *[models["small"]] * pays}
+
+
+@pytest.mark.parametrize(("free", "is_tried"), [(1e8, False), (1e9, True)])
+def test_a_gpu_adds_the_models_that_it_has_room_for(models, monkeypatch, free, is_tried):
+    monkeypatch.setattr(Runtime, "gpu_bytes", lambda self: free)
+    assert (models["gpu"] in tried(fitted(names(300), noise(300)))) == is_tried
+
+
+def test_a_model_that_cannot_be_fetched_is_passed_over_in_one_line(models, monkeypatch, log):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry("no/such"), *catalogue.CATALOGUE])
+    X = names(300)
+    assert models["small"] in layered(fitted(X, known_to(models["small"], X)))
+    assert len([line for line in log if "no/such" in line]) == 1
+
+
+def test_the_summary_shows_the_evidence(models, fit, log):
+    X = names(300)
+    rows = X.assign(kind=known_to(models["small"], X))
+    fit(rows, init={"verbosity": 2}, feature_generator=CASEFeatureGenerator(dtype="float32"))
+    (summary,) = (line for line in log if line.startswith("CASE summary"))
+    assert re.search(r"The trial found .*at depth 3 \+[\d.]+ ± [\d.]+, kept", summary)
+
+
+def test_each_reader_has_a_head_of_its_own(models):
+    X = names(500)
+    y, both = known_to(models["small"], X), [models["small"], models["gpu"]]
+    probe = CASEProbeRegressor(both, dtype="float32").fit(X[:300], y[:300])
+    knowing, other = probe.probe_.weights[-2:]
+    assert (len(probe.probe_.of_readers), knowing > 2 * other) == (2, True)
+    assert pickle.loads(pickle.dumps(probe)).score(X[300:], y[300:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "adds", "trains_all"),
+    [({}, False, False), ({}, True, True), ({"callbacks": []}, False, True)],
+)
+@pytest.mark.parametrize("folds", [0, 3])
+def test_stock_models_go_on_while_they_add_to_the_probe(
+    fit, generator, monkeypatch, options, adds, trains_all, folds
+):
+    from autogluon.tabular.configs import hyperparameter_configs as configs
+
+    quick = {
+        "GBM": [{"num_boost_round": 60}, {"ag_args": {"name_suffix": "2"}}],
+        "XT": {"n_estimators": 5},
+    }
+    monkeypatch.setitem(configs.hyperparameter_config_dict, "default", quick)
+    rows = tiny.with_target("regression", 400)
+    if adds:  # AutoGluon counts a text's capitals. The probe does not see them.
+        shouts = np.arange(400) % 2 == 0
+        rows["name"] = rows["name"].str.upper().where(shouts, rows["name"])
+        rows["kind"] += 10 * shouts
+    ours = generator(depth=0, columns=["place"]) if adds else generator(depth=0)
+    options = options | {"hyperparameters": None, "num_bag_folds": folds}
+    found = fit(rows, feature_generator=ours, **options).model_names()
+    assert sum("LightGBM" in name for name in found) == 2
+    assert any("ExtraTrees" in name for name in found) == trains_all
