@@ -63,7 +63,7 @@ class CellwiseEncoder(ModelEncoder):
         backend = self.backend(runtime)
         speed = measure(backend, (), texts, timer)
         new = Embedder(runtime.cache_dir).share_new(backend, (), texts)
-        count = backend.shortened().count_tokens
+        count = backend.for_timing().count_tokens
         per_row = speed.per_token * self._count_tokens(sample, n_rows, count) / n_rows
         if self.depth:
             return Cost(speed.loading * bool(new), per_row, new)

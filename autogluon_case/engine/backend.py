@@ -57,8 +57,8 @@ class Backend(ABC):
         """Equal only for equal vectors. The disk cache stores them, so they must never change."""
         raise NotImplementedError
 
-    def shortened(self) -> "Backend":
-        """With a few layers, which load in a moment and tell the speed of all."""
+    def for_timing(self) -> "Backend":
+        """With as many layers as load in a moment. They tell the speed of any number."""
         return self
 
     def with_outputs_of(self, lesser: Sequence[Any]) -> "Backend | None":

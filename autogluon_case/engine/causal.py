@@ -74,7 +74,7 @@ class CausalBackend(Backend):
         taps = tuple(tap for each in (self, *lesser) for tap in each.readout.taps)
         return replace(self, readout=Readout(taps))
 
-    def shortened(self) -> "CausalBackend":
+    def for_timing(self) -> "CausalBackend":
         return replace(self, readout=self.readout.ending_at(min(self.depth, _TRIAL_LAYERS)))
 
 

@@ -36,7 +36,7 @@ def measure(
     backend: Backend, prefix: Row, items: Sequence[Any], timer: Timer, in_full: bool = False
 ) -> Speed:
     """Unless ``in_full``, a few layers are timed in the place of all."""
-    timed = backend if in_full else backend.shortened()
+    timed = backend if in_full else backend.for_timing()
     tokens = np.array(timed.count_tokens(items))
     # Neighbours in batching order, around the typical token: as in the real work, batches are even.
     order = sorted(

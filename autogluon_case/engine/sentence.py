@@ -20,7 +20,7 @@ from autogluon_case.locking import locked
 from autogluon_case.storage.state import record
 
 MAX_SENTENCE_TOKENS = 160
-_TRIAL_LAYERS = 2
+_TRIAL_LAYERS, _QUICK_WEIGHTS = 2, 30e6
 # The e5 cards ask for this prefix on features, but their files do not record it.
 _E5 = re.compile(r"e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
@@ -151,7 +151,10 @@ class SentenceBackend(Backend):
         keys = (repr((*settings, text)).encode() for text in items)
         return [hashlib.blake2b(key, digest_size=20).digest() for key in keys]
 
-    def shortened(self) -> "SentenceBackend":
+    def for_timing(self) -> "SentenceBackend":
+        whole = replace(self, layers=None)
+        if whole.count_weights() <= _QUICK_WEIGHTS:  # Two layers would mostly tell the overhead.
+            return whole
         return replace(self, layers=_TRIAL_LAYERS) if self.depth > _TRIAL_LAYERS else self
 
 

@@ -16,6 +16,7 @@ SHARES = {
     "fit after trials": 0.1,  # At least, however long dynamic stacking took.
     # Of the features' time:
     "n-grams": 1 / 4,  # Of all of it: the probe needs them even if the stock features overran.
+    "stock n-grams": 1 / 5,  # Past that they are left out. The probe has its own.
     "download": 1 / 2,  # Of the last resort, if that is longer.
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
     "worth a trial": 1 / 6,  # The least that models which the user names must take.

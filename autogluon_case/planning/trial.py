@@ -51,6 +51,8 @@ class Trial:
             if has_time and (reader := self._roster.open(entry)):
                 self._climb(reader, last if entry.is_large else None)
                 last = self._own(reader)
+        if not self._fits(self.kept):  # Timing the last readers took time too.
+            self.kept = self._pruned(self.kept)
 
     def record(self) -> list[dict[str, Any]]:
         return [each.describe() | figures for each, figures in self._tried.items()]

@@ -114,7 +114,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         fewer_cpus = task.num_cpus and task.num_cpus < torch.get_num_threads()
         self.num_cpus_ = task.num_cpus if fewer_cpus else None
         self.composes_text_, self.reads_lists_, self.carrier_ = True, True, Carrier()
-        self.base_ = self._new_base(task, len(X))
+        self.base_ = self._new_base(task, X)
         report, start = Report(), task.budget.clock()
         rows, labels, table = self._judge(X, task)
         report.seconds = task.budget.clock() - start
@@ -231,9 +231,9 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         with limit_threads(self.num_cpus_):
             return self._added(table)
 
-    def _new_base(self, task: Task, n_rows: int) -> Any:
+    def _new_base(self, task: Task, X: pd.DataFrame) -> Any:
         if not self.base:
-            return default_generator(task, n_rows) if self.base is None else None
+            return default_generator(task, X) if self.base is None else None
         base = unfitted_copy(self.base)
         for generator in outermost(base):
             generator.task = replace(task, is_nested=True)

@@ -8,8 +8,10 @@ import pandas as pd
 from autogluon.features.generators import AutoMLPipelineFeatureGenerator
 from autogluon.features.vectorizers import vectorizer_auto_ml_default
 
+from autogluon_case.planning.budget import TIMED_ROWS
 from autogluon_case.plugin.task import Task
 from autogluon_case.table.cells import column_texts
+from autogluon_case.table.frames import sample_rows
 from autogluon_case.table.readings.amounts import Amount
 from autogluon_case.table.readings.base import with_texts
 from autogluon_case.table.readings.dates import Dates, DoubtfulDates
@@ -24,12 +26,26 @@ _NGRAMS_ON_MANY_ROWS = 2000  # The rest take trees three times as long, for .002
 _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 
 
-def default_generator(task: Task, n_rows: int) -> AutoMLPipelineFeatureGenerator:
-    counter = vectorizer_auto_ml_default()
+def default_generator(task: Task, X: pd.DataFrame) -> AutoMLPipelineFeatureGenerator:
+    counter, n_rows, options = vectorizer_auto_ml_default(), len(X), {}
     if task.has_probe:
         most = _NGRAMS_ON_MANY_ROWS if n_rows >= _MANY_ROWS else counter.max_features
         counter.max_features = min(most, _MOST_NGRAM_CELLS // n_rows)
-    return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | task.base_options)
+        if (
+            task.budget.is_limited
+            and _seconds_to_count(X, task) > task.budget.part("stock n-grams").left
+        ):
+            options = {"enable_text_ngram_features": False}
+    return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | options | task.base_options)
+
+
+def _seconds_to_count(X: pd.DataFrame, task: Task) -> float:
+    """AutoGluon counts all texts twice."""
+    sample = sample_rows(X, TIMED_ROWS).select_dtypes([object, "string"])
+    texts = [" ".join(cell for cell in row if isinstance(cell, str)) for row in sample.to_numpy()]
+    counter = vectorizer_auto_ml_default().set_params(min_df=1)
+    seconds = task.budget.stopwatch().once(lambda: counter.fit([*texts, "no text"]))
+    return 2 * seconds * len(X) / len(sample)
 
 
 def plainly(table: Table) -> pd.DataFrame:

@@ -81,12 +81,11 @@ class CASEProbeModel(HeadModel):
     def _holdout_to_learn(
         self, train: Examples, X: pd.DataFrame, X_val: Any, y_val: Any, budget: Budget
     ) -> Examples | None:
-        """Unless time is too short even for the other rows."""
+        """Unless time is short: a first fit that is cut would give a false validation score."""
         if X_val is None or not self.params.get("learns_holdout"):
             return None
-        if self._size(train, budget.part("without the holdout")).rows < np.count_nonzero(
-            train.weight
-        ):
+        full = ProbeSize.full(int(np.count_nonzero(train.weight)))
+        if self._size(train, budget.part("without the holdout")) != full:
             return None
         name = self.params.get("weight_column")
         weight = X_val[name] / X[name].mean() if name else None
