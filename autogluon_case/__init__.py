@@ -17,7 +17,7 @@ from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.inspection import explain, grouped_importance, plot_rows, prompt_text
 from autogluon_case.plugin.predictor import CASEPredictor
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "CASEClassifier",
     "CASEFeatureGenerator",

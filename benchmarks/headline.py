@@ -15,6 +15,7 @@ from autogluon.tabular import TabularPredictor
 from scipy import stats
 
 from autogluon_case import CASEFeatureGenerator
+from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import (
     Dataset,
     load_results,
@@ -69,6 +70,7 @@ def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, A
         "test": float(board["score_test"]),
         "seconds": seconds,
         "models": scores,
+        "readers": generator_of(predictor).transformer_.depths_ if encoder == "CASE" else None,
         "fit_times": boards["fit_time_marginal"].to_dict(),
     }
 

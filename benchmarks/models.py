@@ -81,7 +81,7 @@ def in_dtype(table: Dataset, dtype: str, cache: Path) -> dict[str, Any]:
 def with_tokens(table: Dataset, tokens: str, cache: Path) -> dict[str, Any]:
     recipe, _, fewer_columns = tokens.partition(", ")
     options: dict[str, Any] = {"recipe": recipe, "dtype": "int8"}
-    options["depth"] = 8 if recipe == "terse" else 9  # As "auto" takes.
+    options["depth"] = 8 if recipe == "terse" else 9
     if fewer_columns:
         spec = Table.judge(table.read().drop(columns=table.label).head(4000)).spec
         varied = (name for name in spec.choose("auto") if spec[name].distinct > FEW_VALUES)

@@ -13,6 +13,7 @@ from autogluon.tabular import TabularPredictor
 from sklearn.metrics import accuracy_score, f1_score, r2_score
 
 from autogluon_case import CASEFeatureGenerator
+from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import markdown, parser, stored
 
 TIME_LIMIT = 300
@@ -25,13 +26,13 @@ NAMED = ("AutoGluon-MM", "TabSTAR")
 
 
 def fit_and_score(
-    entry: dict[str, Any], folder: Path, fold: dict[str, list[int]]
+    entry: dict[str, Any], folder: Path, fold: dict[str, list[int]], limit: int
 ) -> dict[str, Any]:
     frame, label = pd.read_parquet(folder / f"{entry['name']}.parquet"), entry["label"]
     train, test, start = frame.iloc[fold["train"]], frame.iloc[fold["test"]], time.perf_counter()
     with tempfile.TemporaryDirectory() as path:
         predictor = TabularPredictor(label, entry["problem_type"], path=path, verbosity=0)
-        predictor.fit(train, feature_generator=CASEFeatureGenerator(), time_limit=TIME_LIMIT)
+        predictor.fit(train, feature_generator=CASEFeatureGenerator(), time_limit=limit or None)
         seconds, found = time.perf_counter() - start, predictor.predict_multi(test)
         scores = {name: METRICS[entry["metric"]](test[label], each) for name, each in found.items()}
         fit_times = predictor.leaderboard().set_index("model")["fit_time_marginal"].to_dict()
@@ -40,6 +41,7 @@ def fit_and_score(
         "seconds": seconds,
         "models": scores,
         "fit_times": fit_times,
+        "readers": generator_of(predictor).transformer_.depths_,
     }
 
 
@@ -63,6 +65,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--only", nargs="+", help="tables, by name")
     arguments.add_argument("--folds", type=int, default=2, help="where peers' scores are by fold")
+    arguments.add_argument("--limit", type=int, default=TIME_LIMIT, help="in seconds; 0 is none")
     args = arguments.parse_args()
     folder = args.tables / "published" if (args.tables / "published").is_dir() else args.tables
     results = {}
@@ -73,8 +76,8 @@ def main() -> None:
         folds = folds[: args.folds] if entry.get("published_by_fold") else folds
         runs = [
             stored(
-                args.out / "published" / f"{entry['name']} {number}.json",
-                partial(fit_and_score, entry, folder, fold),
+                args.out / "published" / f"{entry['name']} {number} {args.limit}.json",
+                partial(fit_and_score, entry, folder, fold, args.limit),
             )
             for number, fold in enumerate(folds)
         ]

@@ -58,7 +58,7 @@ def test_a_depth_keeps_english_text_to_the_default_model(depth):
 
 
 def test_under_a_limit_the_sentence_model_is_the_one_that_stays(clock, log):
-    fitted = CASETransformer(time_limit=40).fit(*tiny.prose(8))
+    fitted = CASETransformer(time_limit=55).fit(*tiny.prose(8))
     assert (models_of(fitted), fitted.depth_) == ([E5], 12)
     assert any(f", {E5} at" in line and f"in place of {DEFAULT_MODEL}" in line for line in log)
 

@@ -15,7 +15,7 @@ from tests.stored import freeze, model, more
 from tests.test_life_cycle import NEW, NEW_TEST, auc
 
 STORED = Path(__file__).parent / "stored"
-VERSIONS = [1, 2, 3, 4, 5, 6]
+VERSIONS = [1, 2, 3, 4, 5, 6, 7]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 
 

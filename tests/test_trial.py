@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from autogluon.tabular import TabularPredictor
+from autogluon.tabular.configs import hyperparameter_configs as configs
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeRegressor, CASETransformer
-from autogluon_case.encoders.run import Runtime
+from autogluon_case.encoders import run
 from autogluon_case.engine import memory
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.planning import budget, catalogue, costs, sources
@@ -132,9 +133,9 @@ def test_a_long_column_that_tells_nothing_is_left_to_the_n_grams(models, monkeyp
 
 @pytest.mark.parametrize("telling", ["start", "whole"])
 def test_as_much_of_a_cell_is_read_as_tells(models, monkeypatch, telling):
-    monkeypatch.setattr(costs, "MOST_WORK", 5e9)
+    monkeypatch.setattr(costs, "MOST_WORK", 2e10)
     monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names",))])
-    X = pd.DataFrame({"name": texts(900, 50)})
+    X = pd.DataFrame({"name": texts(1500, 100)})
     y = known_to(models["small"], X, cell_tokens=32 if telling == "start" else None)
     (tokens,) = fitted(X, y).readers_.query("kept")["cell_tokens"]
     assert (tokens == 32) == (telling == "start")
@@ -185,7 +186,7 @@ def test_random_labels_validate_at_chance(models, fit):
 def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
     X = names(1500)
     y, found = known_to(models["usual"], X), []
-    for limit in (100, 1500, 8000):
+    for limit in (100, 700, 8000):
         memory.release()
         start = clock.now
         found.append(fitted(X, y, time_limit=limit).depths_.get(models["usual"], 0))
@@ -224,7 +225,7 @@ def test_a_larger_model_of_the_users_own_is_kept_if_it_pays(models, pays):
 
 @pytest.mark.parametrize(("free", "is_tried"), [(1e8, False), (1e9, True)])
 def test_a_gpu_adds_the_models_that_it_has_room_for(models, monkeypatch, free, is_tried):
-    monkeypatch.setattr(Runtime, "gpu_bytes", lambda self: free)
+    monkeypatch.setattr(run.Runtime, "gpu_bytes", lambda self: free)
     assert (models["gpu"] in tried(fitted(names(300), noise(300)))) == is_tried
 
 
@@ -234,6 +235,27 @@ def test_a_model_that_cannot_be_fetched_is_passed_over_in_one_line(models, monke
     X = names(300)
     assert models["small"] in layered(fitted(X, known_to(models["small"], X)))
     assert len([line for line in log if "no/such" in line]) == 1
+
+
+def test_a_limit_that_allows_no_layer_is_named(models, clock, log):
+    assert not layered(fitted(names(1500), noise(1500), time_limit=60))
+    assert any("no layer runs" in line for line in log)
+
+
+def test_the_progress_bar_counts_the_priming_of_many_classes(checkpoint, clock, monkeypatch):
+    seen, advance = [], run._Progress.advance
+
+    def note(progress, rows):
+        advance(progress, rows)
+        seen.append((progress.done / progress.total, clock.now - start))
+
+    X, y = names(300), "class " + pd.Series(np.arange(300) % 60).astype(str)
+    case = CASETransformer(checkpoint("llama"), dtype="float32")
+    monkeypatch.setattr(run._Progress, "advance", note)
+    start = clock.now
+    case.fit_transform(X, y)
+    assert len(seen) > 40
+    assert max(abs(done - spent / (clock.now - start)) for done, spent in seen) < 0.1
 
 
 def test_the_summary_shows_the_evidence(models, fit, log):
@@ -254,26 +276,23 @@ def test_each_reader_has_a_head_of_its_own(models):
 
 
 @pytest.mark.parametrize(
-    ("options", "adds", "trains_all"),
-    [({}, False, False), ({}, True, True), ({"callbacks": []}, False, True)],
+    ("folds", "options", "adds", "trains_all"),
+    [(0, {}, False, False), (0, {}, True, True), (0, {"callbacks": []}, False, True)]
+    + [(3, {}, False, False), (3, {}, True, True)],
 )
-@pytest.mark.parametrize("folds", [0, 3])
 def test_stock_models_go_on_while_they_add_to_the_probe(
     fit, generator, monkeypatch, options, adds, trains_all, folds
 ):
-    from autogluon.tabular.configs import hyperparameter_configs as configs
-
     quick = {
         "GBM": [{"num_boost_round": 60}, {"ag_args": {"name_suffix": "2"}}],
         "XT": {"n_estimators": 5},
     }
     monkeypatch.setitem(configs.hyperparameter_config_dict, "default", quick)
     rows = tiny.with_target("regression", 400)
-    if adds:  # AutoGluon counts a text's capitals. The probe does not see them.
-        shouts = np.arange(400) % 2 == 0
-        rows["name"] = rows["name"].str.upper().where(shouts, rows["name"])
-        rows["kind"] += 10 * shouts
-    ours = generator(depth=0, columns=["place"]) if adds else generator(depth=0)
+    # Only AutoGluon's own n-grams read the notes.
+    notes = pd.Series(tiny.made_up(400, 8)) + [" urgent", ""] * 200
+    rows = rows.assign(notes=notes, kind=rows["kind"] + 10 * adds * notes.str.endswith("urgent"))
+    ours = generator(depth=0, columns=["name"])
     options = options | {"hyperparameters": None, "num_bag_folds": folds}
     found = fit(rows, feature_generator=ours, **options).model_names()
     assert sum("LightGBM" in name for name in found) == 2

@@ -61,8 +61,8 @@ class Embedder:
         joint = backend.with_outputs_of(lesser)
         for number, block in self._compute(joint or backend, pieces):
             own, *others = np.split(block, 1 + len(lesser) * bool(joint), axis=1)
-            for each, part in zip(lesser, others, strict=False):
-                self._keep(each, pieces[number], part)
+            for each, theirs in zip(lesser, others, strict=False):
+                self._keep(each, pieces[number], theirs)
             vectors.update(self._keep(backend, pieces[number], own))
             progress(new_share * tokens[number] / sum(tokens))
         return np.stack([vectors[key] for key in in_order])

@@ -214,12 +214,9 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         check_count("n_components", self.n_components, 1)
         settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
         request = Request(table, target, self.recipe, settings, self.depth, seed, self._dtype())
-        larger = larger_model if isinstance(larger_model, list | tuple) else [larger_model]
         runtime, named = self._runtime(), self._named_sources(budget)
         notes = sources.Notes(self.verbose)
-        roster = sources.Roster(
-            request, named, [*filter(None, larger)], runtime.gpu_bytes(), budget, notes
-        )
+        roster = sources.Roster(request, named, larger_model, runtime.gpu_bytes(), budget, notes)
         rows, most = (table, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
         return Plan(roster, rows, runtime, budget, most)
 

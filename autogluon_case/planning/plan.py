@@ -50,15 +50,18 @@ class Plan:
     def choose(self) -> Kept:
         """By a trial, where there is a choice and enough labels to tell."""
         roster = self._roster
-        rows = trial_rows(roster.request)[
-            : budget.count_trial_rows(self.costs.distinct, self._budget)
-        ]
+        if any(reader.has_fixed_depth for reader in roster.usual):
+            return self._usual()
+        count = budget.count_trial_rows(self.costs.distinct, self._budget)
+        rows = trial_rows(roster.request)[:count]
         if len(rows) < budget.FEWEST_TRIAL_ROWS or not self._is_worth_a_trial():
             return self._usual()
         trial = Trial(Evidence(roster.request, rows), self.costs, roster, self._seconds_left)
         with suppress(_FallenBehind), self._runtime.run(0, self._stop_in_time()) as run:
             trial.run(run)
         self.readers, self._has_evidence = trial.record(), True
+        if not self.readers:
+            self.notes("To keep the limits, no layer runs: the readers' token embeddings do.")
         if roster.named:
             return sorted(trial.kept, key=lambda each: roster.in_order(each.reader))
         return sorted(trial.kept, key=self.costs.work, reverse=True)
@@ -99,7 +102,7 @@ class Plan:
     def _is_worth_a_trial(self) -> bool:
         """With only the user's own models, it can but save time, and there must be some to save."""
         roster, costs = self._roster, self.costs
-        if any(reader.has_fixed_depth for reader in roster.usual) or self._seconds_left() <= 0:
+        if self._seconds_left() <= 0:
             return False
         if len(roster.entries) > len(roster.named):
             return True

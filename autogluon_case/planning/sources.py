@@ -29,7 +29,7 @@ def named(
     models: Model | Sequence[Model], revision: str | None, budget: Budget
 ) -> list[ModelSource]:
     """The user's own choice: one model, or a list."""
-    listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
+    listed = _as_list(models)
     if not listed or not all(isinstance(m, str | os.PathLike) and m != "auto" for m in listed):
         raise ValueError(f"model must be 'auto', a name, a folder or a list of those: {models!r}.")
     if revision is not None and len(listed) > 1:
@@ -62,7 +62,7 @@ class Roster:
         self,
         request: Request,
         sources: Sequence[ModelSource],
-        larger: Sequence[Model],
+        larger: Model | Sequence[Model] | None,
         gpu_bytes: float,
         budget: Budget,
         notes: Notes,
@@ -84,7 +84,9 @@ class Roster:
             entries = [e for e in entries if e not in lost and e.name not in LARGEST_MODELS]
             entries += [e for e in map(_entry, self.usual) if e not in entries]
         self._readers = {reader.source.name: reader for reader in self.usual}
-        for name in map(os.fspath, larger):  # A folder costs no download, so it is always tried.
+        for name in map(
+            str, _as_list(larger or [])
+        ):  # A folder costs no download, so it is always tried.
             if name not in {entry.name for entry in entries}:
                 entries.append(entry_of(name)._replace(is_large=not Path(name).is_dir()))
         self.entries = [
@@ -96,6 +98,9 @@ class Roster:
         if entry.name not in self._readers and (source := self._spare(entry.name)):
             self._readers[entry.name] = Reader.of(source, self.request, is_alone=False)
         return self._readers.get(entry.name)
+
+    def pass_over(self, name: str, error: Exception) -> None:
+        self.notes(f"The table is read without {name}, which might suit it: {error}")
 
     def in_order(self, reader: Reader) -> int:
         return list(self._readers.values()).index(reader)
@@ -121,8 +126,12 @@ class Roster:
             return fetch(name, None, self._budget, is_needed=False)
         except (ModelUnavailableError, TimeBudgetError) as error:
             self._is_offline |= isinstance(error, HubUnreachableError | TimeBudgetError)
-            self.notes(f"The table is read without {name}, which might suit it: {error}")
+            self.pass_over(name, error)
             return None
+
+
+def _as_list(models: Model | Sequence[Model]) -> list[Any]:
+    return list(models) if isinstance(models, list | tuple) else [models]
 
 
 def _entry(reader: Reader) -> Entry:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from autogluon_case.encoders.run import Run
+from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.planning import budget
 from autogluon_case.planning.candidates import Candidate, CausalReader, Reader
+from autogluon_case.planning.catalogue import Entry, entry_of
 from autogluon_case.planning.costs import Costs
 from autogluon_case.planning.evidence import Evidence
 from autogluon_case.planning.sources import Roster
@@ -36,20 +38,16 @@ class Trial:
     def run(self, run: Run) -> None:
         self._run, last = run, None
         for entry in self._roster.entries:
-            if entry.is_large and not (last := self._paying(last)):
+            if entry.is_large and not self._is_worth_fetching(entry, last):
                 continue
-            if last and entry.is_large:  # Before it is fetched, the last one's cost must tell.
-                times = (
-                    min(entry.layers, default=0)
-                    * entry.millions
-                    * 1e6
-                    / last.encoder().count_weights()
-                )
-                if times * self._costs.of([last]) > self._room():
-                    continue
             has_time = not self._costs.is_timed or self._room() > budget.SECONDS_TO_LOAD
             if has_time and (reader := self._roster.open(entry)):
-                self._climb(reader, last if entry.is_large else None)
+                try:
+                    self._climb(reader, last if entry.is_large else None)
+                except (MemoryError, ModelUnavailableError) as error:
+                    if reader in self._roster.needed:
+                        raise
+                    self._roster.pass_over(entry.name, error)
                 last = self._own(reader)
         if not self._fits(self.kept):  # Timing the last readers took time too.
             self.kept = self._pruned(self.kept)
@@ -57,11 +55,19 @@ class Trial:
     def record(self) -> list[dict[str, Any]]:
         return [each.describe() | figures for each, figures in self._tried.items()]
 
+    def _is_worth_fetching(self, entry: Entry, last: Candidate | None) -> bool:
+        """If the reader before it clearly pays, and that one's cost tells that this would fit."""
+        if not (last and self._pays(last)):
+            return False
+        weights = min(entry.layers, default=0) * entry.millions * 1e6
+        cost = self._costs.of([last]) * weights / last.encoder().count_weights()
+        return cost <= self._room() and self._share * cost <= self._most_for_a_large_pass
+
     def _climb(self, reader: Reader, like: Candidate | None) -> None:
         """From its leanest way of reading. A large model takes the way that a smaller kept."""
         if not reader.depths:
             return
-        if like and type(like.reader) is type(reader) and reader.columns == like.reader.columns:
+        if like and reader.may_be_terse and like.reader.may_be_terse:
             self._try(like._replace(reader=reader, depth=reader.depths[0]))
             return
         first, steps = _leanest(reader)
@@ -77,8 +83,19 @@ class Trial:
         self._try(first)
         for step in later:
             self._try_fuller(self._own(reader), step)
-        own = self._paying(self._own(reader))
-        if own and not (own.cell_tokens or reader.request.settings["cell_tokens"]):
+        if reader.request.settings["cell_tokens"] is None:
+            self._try_other_lengths(first)
+
+    def _try_other_lengths(self, first: Candidate) -> None:
+        """Shorter cells, if that could save more than it costs or allow more layers. Or longer."""
+        work, own = self._costs.work, self._own(first.reader)
+        whole = own if own and own.depth else first
+        short, is_cramped = whole._replace(cell_tokens=_SHORT_CELL), first not in self._tried
+        least = max(_LEAST_CHANGE * work(whole), self._share * work(short))
+        saving = (work(whole) - work(short)) * (1 if is_cramped else 1 - self._share)
+        if saving > least and (is_cramped or whole is own):
+            self._try(short._replace(depth=first.depth) if is_cramped else short, is_rival=True)
+        if self._pays(own) and not is_cramped:
             self._try_fuller(own, {"cell_tokens": _LONG_CELL})
 
     def _try_fuller(self, own: Candidate | None, step: Step) -> None:
@@ -87,8 +104,8 @@ class Trial:
             if self._costs.work(fuller) > (1 + _LEAST_CHANGE) * self._costs.work(own):
                 self._try(fuller)
 
-    def _try(self, candidate: Candidate) -> None:
-        """At the most layers that fit."""
+    def _try(self, candidate: Candidate, is_rival: bool = False) -> None:
+        """At the most layers that fit. A rival must be ahead of its reader's kept way."""
         options = [candidate, *candidate.with_fewer_layers()]
         while options and not self._can_try(options[0]):
             del options[0]
@@ -100,7 +117,8 @@ class Trial:
         self._read(options)
         others = [each for each in self.kept if each.reader is not candidate.reader]
         pruned = self._pruned([*others, options[0]])
-        if self._fits([*others, options[0]]) or self._net_gain(self.kept, pruned) > 0:
+        is_addition = not is_rival and self._fits([*others, options[0]])
+        if is_addition or self._net_gain(self.kept, pruned, float(is_rival)) > 0:
             self.kept = pruned if self._fits(pruned) else self.kept
         for each in self.kept:
             self._read([each])
@@ -158,14 +176,14 @@ class Trial:
         saved = sum(map(self._costs.work, kept)) - sum(map(self._costs.work, lesser))
         return min(self._evidence.gain(kept, lesser).mean, -1e-6) / max(saved, 1.0)
 
-    def _paying(self, candidate: Candidate | None) -> Candidate | None:
-        """It, if its layers clearly add to the others that are kept, and to its own depth 0."""
+    def _pays(self, candidate: Candidate | None) -> bool:
+        """Whether its layers clearly add to the others that are kept, and to its own depth 0."""
         if not (candidate and candidate.depth and candidate in self.kept):
-            return None
+            return False
         others, floor = [each for each in self.kept if each != candidate], candidate.reader.at(0)
         rivals = [others, *[[*others, floor]] * (floor in self._tried)]
         gains = (self._evidence.gain(rival, self.kept) for rival in rivals)
-        return candidate if all(gain.mean > _CLEAR * gain.error for gain in gains) else None
+        return all(gain.mean > _CLEAR * gain.error for gain in gains)
 
     def _own(self, reader: Reader) -> Candidate | None:
         return next((each for each in self.kept if each.reader is reader), None)
@@ -178,6 +196,11 @@ class Trial:
         pass_cost = (
             costs.padded([candidate], n_rows) if costs.is_timed else costs.work(candidate, n_rows)
         )
+        if (
+            entry_of(candidate.reader.source.name).is_large
+            and pass_cost > self._most_for_a_large_pass
+        ):
+            return False
         return self._fits([candidate]) and pass_cost + self._rest(self.kept) <= self._room()
 
     def _fits(self, kept: Kept) -> bool:
@@ -193,6 +216,10 @@ class Trial:
 
     def _room(self) -> float:
         return self._left() if self._costs.is_timed else self._costs.allowance - self._spent
+
+    @property
+    def _most_for_a_large_pass(self) -> float:
+        return budget.SHARES["trying a large model"] * self._costs.allowance
 
     @property
     def _share(self) -> float:
@@ -211,9 +238,6 @@ def _leanest(reader: Reader) -> tuple[Candidate, list[Step]]:
     if reader.may_be_terse:
         first = first._replace(is_terse=True, context_tokens=0)
         steps.append({"context_tokens": None})
-    if settings["cell_tokens"] is None:
-        first = first._replace(cell_tokens=_SHORT_CELL)
-        steps.insert(0, {"cell_tokens": None})
     return first, steps
 
 

@@ -54,7 +54,7 @@ def pack(folder: Path, generator: Any, models: list[Any]) -> None:
         _untie(getattr(holder, "params", {}))
         _untie(holder.__dict__)
     for transformer in _transformers(generator):
-        for settings in (vars(transformer), *transformer.trial_):
+        for settings in (vars(transformer), *vars(transformer).get("trial_", ())):
             _untie(settings)
 
 

@@ -79,12 +79,22 @@ def predictors(train):
     ]
 
 
+def few_values():
+    """It reads these columns cell by cell."""
+    columns = {"columns": ["place", "postcode", "flag"], "n_components": 3}
+    fitted = CASETransformer("sentence", **columns).fit(table(400).drop(columns="kind"))
+    assert not fitted.encoder_.parts[0].joins_rest
+    return fitted
+
+
 def estimators(train):
     X, y = train.drop(columns="kind"), train["kind"]
     options = {"model": model.NAME, "depth": 0}
     generator = CASEFeatureGenerator(**options, tfidf_components=2)
     generator.fit_transform(X, y)
     return {
+        "two readers": CASEProbeRegressor([model.NAME, "sentence"]).fit(X, X["count"]),
+        "few values": few_values(),
         "rare class": CASEProbeClassifier(**options).fit(X, np.arange(len(X)) < 3),
         "many classes": CASEProbeClassifier(**options).fit(X, np.arange(len(X)) % 40),
         "regressor": CASEProbeRegressor(model.NAME, dtype="float32").fit(X, X["count"]),
