@@ -94,6 +94,13 @@ def test_layers_get_no_credit_for_what_the_table_tells(models, monkeypatch):
     assert not layered(fitted(X, y))
 
 
+def test_n_grams_count_only_where_a_head_will_have_them(models):
+    X = names(400)
+    y = X["name"].str.count(tiny.FISH[0]) + X["name"].str.count(tiny.TREES[0]) + 0.1 * noise(400)
+    alone, in_probe = fitted(X, y), CASEProbeRegressor(dtype="float32").fit(X, y)
+    assert in_probe.readers_["gain"].max() < 0.1 < alone.readers_["gain"].max()
+
+
 def test_a_small_table_keeps_the_usual_reader(models):
     X = names(budget.FEWEST_TRIAL_ROWS - 1)
     case = fitted(X, known_to(models["small"], X))

@@ -169,7 +169,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         """
         table = judged(training_frame(X), self.columns)
         with self._threads():
-            kept = (plan := self._plan(table, y, table, Budget(), None)).choose()
+            kept = (plan := self._plan(table, y, table, Budget())).choose()
             return plan.costs.seconds(kept) + Budget().stopwatch().once(plan.choose)
 
     def fit_table(
@@ -192,7 +192,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
         with self._threads():
             budget = (budget or Budget()).within(self.time_limit)
-            plan = self._plan(table, y, apply_to, budget, larger_model)
+            plan = self._plan(table, y, apply_to, budget, larger_model, for_heads)
             self.embedding_, embedded = plan.carry_out(work)
         self.trial_ = plan.readers
         self._record_columns(table.frame, table.frame, table.spec)
@@ -208,12 +208,15 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         y: Any,
         apply_to: Table | None,
         budget: Budget,
-        larger_model: sources.Model | Sequence[sources.Model] | None,
+        larger_model: sources.Model | Sequence[sources.Model] | None = None,
+        for_heads: bool = False,
     ) -> Plan:
         target, seed = Target.read(y, table, self.target_type), draw_seed(self.random_state)
         check_count("n_components", self.n_components, 1)
         settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
-        request = Request(table, target, self.recipe, settings, self.depth, seed, self._dtype())
+        request = Request(
+            table, target, self.recipe, settings, self.depth, seed, self._dtype(), for_heads
+        )
         runtime, named = self._runtime(), self._named_sources(budget)
         notes = sources.Notes(self.verbose)
         roster = sources.Roster(request, named, larger_model, runtime.gpu_bytes(), budget, notes)

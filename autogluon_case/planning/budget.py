@@ -20,7 +20,7 @@ SHARES = {
     "download": 1 / 2,  # Of the last resort, if that is longer.
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
     "worth a trial": 1 / 6,  # The least that models which the user names must take.
-    "trying a large model": 1 / 3,
+    "vain trials": 1 / 3,  # Of readers that are not kept.
     "estimate": 0.85,  # What the work is expected to take, at most.
     "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
     # Of a model's time:
@@ -46,9 +46,9 @@ SHARES = {
 FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
 # Without a limit, minutes on a laptop: in tokens, times the weights that each passes through.
 MOST_WORK, GPU_TIMES = 5e13, 50
-# The gains, as shares of the target's variance, that repay all of the features' time, and all of
-# a prediction's.
-WORTH_OF_FIT, WORTH_OF_PREDICTION = 0.006, 0.002
+# The gains, as shares of the target's variance, that repay all of that work, all of the features'
+# time under a limit, which the user has granted already, and all of a prediction's time.
+WORTH_OF_WORK, WORTH_OF_LIMIT, WORTH_OF_PREDICTION = 0.006, 0.003, 0.002
 FEWEST_TRIAL_ROWS, _TRIAL_ROWS = 200, 512
 _SECONDS_FOR_TWICE_THE_ROWS = 150
 # Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.

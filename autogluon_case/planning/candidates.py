@@ -50,6 +50,12 @@ class Request:
     depth: int | str
     seed: int
     dtype: str
+    for_heads: bool = False  # They have n-grams and categories of the columns that are read, too.
+
+    @property
+    def columns(self) -> list[str]:
+        asked = self.settings["columns"]
+        return self.table.spec.choose("auto" if asked is None else asked)
 
     @property
     def asks_for_states(self) -> bool:
@@ -160,10 +166,10 @@ class _SentenceReader(Reader):
         self.layers, dtype = count_layers(source), request.dtype
         if dtype == "auto" or (dtype == "int8" and not (self.layers and suits_int8(source))):
             dtype = "float32"
-        recipe = RECIPES["plain"].override(**request.settings)  # This checks them.
+        RECIPES["plain"].override(**request.settings)  # This checks them.
         self._model = replace(SentenceBackend.at(source), dtype=dtype)
         self.has_fixed_depth = request.depth != "auto" or not self.layers
-        super().__init__(source, request, request.table.spec.choose(recipe.columns))
+        super().__init__(source, request, request.columns)
 
     def _full_depth(self) -> tuple[int, tuple[float, ...]]:
         return self.layers, _SENTENCE_DEPTHS

@@ -9,7 +9,15 @@ import numpy as np
 from autogluon_case.encoders.base import Cost, ModelEncoder
 from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine import memory
-from autogluon_case.planning.budget import GPU_TIMES, MOST_WORK, SHARES, TIMED_ROWS, Budget
+from autogluon_case.planning.budget import (
+    GPU_TIMES,
+    MOST_WORK,
+    SHARES,
+    TIMED_ROWS,
+    WORTH_OF_LIMIT,
+    WORTH_OF_WORK,
+    Budget,
+)
 from autogluon_case.planning.candidates import Candidate, as_set
 from autogluon_case.table.spec import Table
 
@@ -30,6 +38,7 @@ class Costs:
         self.is_timed = budget.is_limited and not runtime.ray_workers
         self.most_work = MOST_WORK * (GPU_TIMES if runtime.gpu_bytes() else 1)
         self.allowance = max(budget.left, 1e-3) if self.is_timed else self.most_work
+        self.worth = WORTH_OF_LIMIT if self.is_timed else WORTH_OF_WORK
         self.read: dict[Candidate, int] = {}  # The rows whose vectors a trial has left.
         self._works: dict[tuple[Candidate, int], float] = {}
         self.time_again()

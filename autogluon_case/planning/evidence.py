@@ -15,6 +15,7 @@ from autogluon_case.encoders.run import Run
 from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.heads.screen import Gain, Screen
 from autogluon_case.planning.candidates import Candidate, Request
+from autogluon_case.table.spec import Table, TableSpec
 
 _CELL_CHARS = 4096  # For the n-grams.
 
@@ -72,7 +73,12 @@ class Evidence:
     def _screen(self) -> Screen:
         table, target = self._request.table, self._request.target.take(self.rows)
         sample = table.take(self.rows)
-        known = NgramEncoder(ngram_columns(table), _CELL_CHARS, trims=True).encode(sample)
+        if not self._request.for_heads:
+            read = self._request.columns
+            others = {name: c for name, c in table.spec.columns.items() if name not in read}
+            sample = Table(sample.frame[list(others)], TableSpec(others))
+        texts = ngram_columns(table) if self._request.for_heads else []
+        known = NgramEncoder(texts, _CELL_CHARS, trims=True).encode(sample)
         known |= TableEncoder.fit(sample).encode(sample) | ListEncoder.fit(sample).encode(sample)
         if target.numbers is None:
             return Screen(known, target.codes[:, None] == np.unique(target.codes))

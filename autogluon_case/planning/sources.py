@@ -74,8 +74,7 @@ class Roster:
             self.usual = self.needed = self.named
             entries = [Entry(source.name) for source in sources]
         else:
-            columns = request.table.spec.choose(request.settings["columns"] or "auto")
-            text = kind_of_text(request.table, columns)
+            text = kind_of_text(request.table, request.columns)
             text = "names" if text == "prose" and request.depth != "auto" else text
             entries = [entry for entry in catalogue.CATALOGUE if text in entry.reads]
             self.usual = self._fetch_usual([e for e in entries[::-1] if text in e.usual], text)

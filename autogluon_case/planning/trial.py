@@ -19,6 +19,7 @@ Step = dict[str, Any]
 
 _CLEAR = 2.0  # Standard errors.
 _DEPTHS_AT_ONCE = 3
+_OVERRUN = 1.5  # A pass also loads its model, and is judged.
 _SHORT_CELL, _LONG_CELL = 32, 384  # Tokens.
 _LEAST_CHANGE = 0.1  # Of a candidate's cost. A way that differs by less is not worth a pass.
 
@@ -32,7 +33,7 @@ class Trial:
         self._evidence, self._costs, self._roster, self._left = evidence, costs, roster, left
         self.kept: Kept = [reader.at(0) for reader in roster.needed]
         self._tried: dict[Candidate, dict[str, float]] = {}
-        self._spent = 0.0  # In counted work.
+        self._passes: Kept = []
         self._rate = 0.0  # The last cost of a unit of work.
 
     def run(self, run: Run) -> None:
@@ -49,6 +50,7 @@ class Trial:
                         raise
                     self._roster.pass_over(entry.name, error)
                 last = self._own(reader)
+        self._try_other_lengths()
         if not self._fits(self.kept):  # Timing the last readers took time too.
             self.kept = self._pruned(self.kept)
 
@@ -61,7 +63,7 @@ class Trial:
             return False
         weights = min(entry.layers, default=0) * entry.millions * 1e6
         cost = self._costs.of([last]) * weights / last.encoder().count_weights()
-        return cost <= self._room() and self._share * cost <= self._most_for_a_large_pass
+        return cost <= self._room() and self._share * cost <= self._most_to_risk
 
     def _climb(self, reader: Reader, like: Candidate | None) -> None:
         """From its leanest way of reading. A large model takes the way that a smaller kept."""
@@ -80,23 +82,38 @@ class Trial:
                 first = fuller
             else:
                 later.append(step)
-        self._try(first)
+        shallow = [each for each in first.with_fewer_layers() if 3 * each.depth >= first.depth]
+        if self._can_try([first, *shallow][-1]) or not self._is_worth_cutting(first, 0):
+            self._try(first)
         for step in later:
             self._try_fuller(self._own(reader), step)
-        if reader.request.settings["cell_tokens"] is None:
-            self._try_other_lengths(first)
+        if first not in self._tried:  # With less of each cell, more layers may fit.
+            own = self._own(reader)
+            self._try_shorter((own if own and own.depth else first)._replace(depth=first.depth), 0)
 
-    def _try_other_lengths(self, first: Candidate) -> None:
-        """Shorter cells, if that could save more than it costs or allow more layers. Or longer."""
-        work, own = self._costs.work, self._own(first.reader)
-        whole = own if own and own.depth else first
-        short, is_cramped = whole._replace(cell_tokens=_SHORT_CELL), first not in self._tried
+    def _try_other_lengths(self) -> None:
+        """Last, since they seldom change much and the time is better spent on other models."""
+        for reader in [each.reader for each in self.kept]:
+            if (own := self._own(reader)) and own.depth:
+                self._try_shorter(own, self._share)
+            own = self._own(reader)
+            if own and self._has_usual_cells(own) and self._pays(own):
+                self._try_fuller(own, {"cell_tokens": _LONG_CELL})
+
+    def _try_shorter(self, whole: Candidate, share_read: float) -> None:
+        if self._is_worth_cutting(whole, share_read):
+            self._try(whole._replace(cell_tokens=_SHORT_CELL))
+
+    def _is_worth_cutting(self, whole: Candidate, share_read: float) -> bool:
+        """Whether short cells could save more than their pass costs."""
+        work, short = self._costs.work, whole._replace(cell_tokens=_SHORT_CELL)
         least = max(_LEAST_CHANGE * work(whole), self._share * work(short))
-        saving = (work(whole) - work(short)) * (1 if is_cramped else 1 - self._share)
-        if saving > least and (is_cramped or whole is own):
-            self._try(short._replace(depth=first.depth) if is_cramped else short, is_rival=True)
-        if self._pays(own) and not is_cramped:
-            self._try_fuller(own, {"cell_tokens": _LONG_CELL})
+        return (
+            self._has_usual_cells(whole) and (work(whole) - work(short)) * (1 - share_read) > least
+        )
+
+    def _has_usual_cells(self, candidate: Candidate) -> bool:
+        return not (candidate.cell_tokens or candidate.reader.request.settings["cell_tokens"])
 
     def _try_fuller(self, own: Candidate | None, step: Step) -> None:
         if own and own.depth:
@@ -104,8 +121,8 @@ class Trial:
             if self._costs.work(fuller) > (1 + _LEAST_CHANGE) * self._costs.work(own):
                 self._try(fuller)
 
-    def _try(self, candidate: Candidate, is_rival: bool = False) -> None:
-        """At the most layers that fit. A rival must be ahead of its reader's kept way."""
+    def _try(self, candidate: Candidate) -> None:
+        """At the most layers that fit. To displace what is kept, it must be clearly ahead."""
         options = [candidate, *candidate.with_fewer_layers()]
         while options and not self._can_try(options[0]):
             del options[0]
@@ -117,8 +134,15 @@ class Trial:
         self._read(options)
         others = [each for each in self.kept if each.reader is not candidate.reader]
         pruned = self._pruned([*others, options[0]])
+        own = self._own(candidate.reader)
+        is_cut = options[0].cell_tokens == _SHORT_CELL
+        is_rival = (
+            own
+            and own.depth
+            and (own.depth > options[0].depth or (is_cut and own.cell_tokens != _SHORT_CELL))
+        )
         is_addition = not is_rival and self._fits([*others, options[0]])
-        if is_addition or self._net_gain(self.kept, pruned, float(is_rival)) > 0:
+        if is_addition or self._net_gain(self.kept, pruned, 1.0) > 0:
             self.kept = pruned if self._fits(pruned) else self.kept
         for each in self.kept:
             self._read([each])
@@ -127,7 +151,7 @@ class Trial:
         if (first := candidates[0]) in self._tried:
             return
         self._evidence.read(candidates, self._run)
-        self._spent += self._costs.work(first, len(self._evidence.rows))
+        self._passes.append(first)
         if work := self._costs.work(first):
             self._rate = self._costs.of([first]) / work
         others = [e for e in self.kept if e.reader is not first.reader and e in self._tried]
@@ -168,7 +192,7 @@ class Trial:
         in_fit = (costs.of(before) - costs.of(after)) / costs.allowance
         works = [sum(map(costs.work, kept)) for kept in (before, after)]
         in_prediction = (works[0] - works[1]) / max(*works, 1.0)
-        saved = budget.WORTH_OF_FIT * in_fit + budget.WORTH_OF_PREDICTION * in_prediction
+        saved = costs.worth * in_fit + budget.WORTH_OF_PREDICTION * in_prediction
         return gain.mean - doubt * gain.error + saved
 
     def _loss_by_cost(self, lesser: Kept, kept: Kept) -> float:
@@ -196,12 +220,14 @@ class Trial:
         pass_cost = (
             costs.padded([candidate], n_rows) if costs.is_timed else costs.work(candidate, n_rows)
         )
-        if (
-            entry_of(candidate.reader.source.name).is_large
-            and pass_cost > self._most_for_a_large_pass
-        ):
+        if entry_of(candidate.reader.source.name).is_large and pass_cost > self._most_to_risk:
             return False
-        return self._fits([candidate]) and pass_cost + self._rest(self.kept) <= self._room()
+        if self._wasted + pass_cost * (1 - self._share) > self._most_to_risk:
+            return False
+        spare = self._room() - self._rest(self.kept)
+        return (
+            self._fits([candidate]) and pass_cost * (_OVERRUN if self._has_layers else 1) <= spare
+        )
 
     def _fits(self, kept: Kept) -> bool:
         if not any(each.depth for each in kept):
@@ -215,11 +241,25 @@ class Trial:
         return sum(self._costs.work(c) * (1 - self._share * (c in self._tried)) for c in kept)
 
     def _room(self) -> float:
-        return self._left() if self._costs.is_timed else self._costs.allowance - self._spent
+        if self._costs.is_timed:
+            return self._left()
+        spent = (self._costs.work(each, len(self._evidence.rows)) for each in self._passes)
+        return self._costs.allowance - sum(spent)
 
     @property
-    def _most_for_a_large_pass(self) -> float:
-        return budget.SHARES["trying a large model"] * self._costs.allowance
+    def _has_layers(self) -> bool:
+        return any(each.depth for each in self.kept)
+
+    @property
+    def _wasted(self) -> float:
+        """On the passes of which nothing is kept."""
+        kept = {each._replace(depth=0, columns=()) for each in self.kept}
+        vain = [each for each in self._passes if each._replace(depth=0, columns=()) not in kept]
+        return self._share * self._costs.of(vain)
+
+    @property
+    def _most_to_risk(self) -> float:
+        return budget.SHARES["vain trials"] * self._costs.allowance
 
     @property
     def _share(self) -> float:

@@ -39,7 +39,7 @@ class StockModelsOnTrial(AbstractCallback):
         if len(stock) < _ON_TRIAL:
             model._user_params_aux.setdefault("max_time_limit_ratio", SHARES["model on trial"])
         elif self._adds is None:
-            self._adds = bool(self._gain(trainer, [probes[0], *stock]) > 0)
+            self._adds = not self._gain(trainer, [probes[0], *stock]) <= 0  # It may be NaN.
             if not self._adds:
                 logger.info(
                     f"CASE skips the other stock models: {' and '.join(stock)} add nothing to the "
