@@ -33,6 +33,7 @@ RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "
 # repeated run finds its vectors in the cache.
 _CAUSAL_DEPTHS = (1.0, 0.64, 0.36, 0.24, 0.12)
 _SENTENCE_DEPTHS = (1.0, 0.67, 0.5, 0.33, 0.17)
+SHORT_CELL_TOKENS, LONG_CELL_TOKENS = 32, 384  # What a trial sets beside the usual.
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
 _DEPTH_0_CELL_CHARS = (LONG_CELL_CHARS, 1024, 128)
@@ -91,6 +92,9 @@ class Candidate(NamedTuple):
 
     def with_fewer_layers(self) -> list["Candidate"]:
         return [self._replace(depth=depth) for depth in self.reader.depths if depth < self.depth]
+
+
+Kept = list[Candidate]  # At most one of each reader.
 
 
 class Reader(ABC):
@@ -266,7 +270,7 @@ class CausalReader(Reader):
         return PrimedEncoder(prompt, self)
 
 
-def as_set(candidates: list[Candidate]) -> EncoderSet:
+def as_set(candidates: Kept) -> EncoderSet:
     names = [Path(each.reader.source.name).name for each in candidates]
     names = [f"{n} {i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
     return EncoderSet({name: each.encoder() for name, each in zip(names, candidates, strict=True)})

@@ -11,12 +11,13 @@ from autogluon_case.encoders.run import Run, Runtime, Watch
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning import budget
+from autogluon_case.planning.allowance import Allowance
 from autogluon_case.planning.budget import FIRST_LAYERS, SHARES, Budget
-from autogluon_case.planning.candidates import Candidate, as_set
+from autogluon_case.planning.candidates import Kept, as_set
 from autogluon_case.planning.costs import Costs
 from autogluon_case.planning.evidence import Evidence, trial_rows
 from autogluon_case.planning.sources import Roster
-from autogluon_case.planning.trial import Kept, Trial
+from autogluon_case.planning.trial import Trial
 from autogluon_case.table.spec import Table
 
 _ROWS_WORTH_TIMING, _LONG_JOB_SECONDS = 1000, 30  # For a line on how long it will take.
@@ -56,7 +57,8 @@ class Plan:
         rows = trial_rows(roster.request)[:count]
         if len(rows) < budget.FEWEST_TRIAL_ROWS or not self._is_worth_a_trial():
             return self._usual()
-        trial = Trial(Evidence(roster.request, rows), self.costs, roster, self._seconds_left)
+        allowance = Allowance(self.costs, len(rows), self._seconds_left)
+        trial = Trial(Evidence(roster.request, rows), allowance, roster)
         with suppress(_FallenBehind), self._runtime.run(0, self._stop_in_time()) as run:
             trial.run(run)
         self.readers, self._has_evidence = trial.record(), True
@@ -189,5 +191,5 @@ class Plan:
         return watch
 
 
-def _deepest(kept: list[Candidate]) -> int:
+def _deepest(kept: Kept) -> int:
     return max(each.depth for each in kept)

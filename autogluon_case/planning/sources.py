@@ -83,9 +83,7 @@ class Roster:
             entries = [e for e in entries if e not in lost and e.name not in LARGEST_MODELS]
             entries += [e for e in map(_entry, self.usual) if e not in entries]
         self._readers = {reader.source.name: reader for reader in self.usual}
-        for name in map(
-            str, _as_list(larger or [])
-        ):  # A folder costs no download, so it is always tried.
+        for name in map(str, _as_list(larger or [])):  # A folder is no download: it is not large.
             if name not in {entry.name for entry in entries}:
                 entries.append(entry_of(name)._replace(is_large=not Path(name).is_dir()))
         self.entries = [
