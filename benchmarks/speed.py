@@ -19,11 +19,13 @@ import torch
 
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.recipes import RECIPES
-from autogluon_case.engine.batch import Batch, batching_order
+from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
+from autogluon_case.engine.pooling import pool
 from autogluon_case.engine.readout import Query
+from autogluon_case.engine.rows import batching_order
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.table.spec import Table
@@ -128,7 +130,7 @@ def cache_copy(backend: CausalBackend, prefix: list[int], queries: list[Query]) 
         }
         if backend.readout.ends_on_last_token:
             states[backend.readout.depth] = states[backend.readout.depth][batch.last]
-        return backend.readout.pool(states, batch, part)
+        return pool(backend.readout, states, batch, part)
 
     with torch.inference_mode():
         priming, primed = timed(lambda: model(torch.tensor([prefix]), use_cache=True)[name])

@@ -18,6 +18,7 @@ from hypothesis import settings
 from autogluon_case import CASEFeatureGenerator, CASETransformer
 from autogluon_case.engine import memory
 from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.engine.sentence import SentenceBackend
@@ -135,7 +136,7 @@ def clock(monkeypatch):
         return prime(self, prefixes, *args)
 
     memory.models.clear()  # Nothing is primed yet.
-    for kind in (CausalBackend, SentenceBackend, TokenMeans):
+    for kind in (CausalBackend, SentenceBackend, BertBackend, TokenMeans):
         monkeypatch.setattr(kind, "compute", charged(kind.compute))
     monkeypatch.setattr(SharedPrefixDecoder, "prime", charge_priming)
     monkeypatch.setattr(budget, "system_clock", lambda: state.now)

@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from autogluon_case.engine import decoder, hardware, memory
 from autogluon_case.engine.batch import Batch
+from autogluon_case.engine.pooling import pool
 from tests import tiny
 from tests.test_engine import READOUT, random_job
 
@@ -58,7 +59,7 @@ def test_no_tensor_is_on_the_wrong_device(on_fake_cards, architecture, dtype, de
     with mode, torch.no_grad():
         (primed,) = engine.prime([prefix])
         states = engine.states(primed, batch, [1, 2, 3], last_only=True)
-        vectors = READOUT.pool(states, batch, queries)
+        vectors = pool(READOUT, states, batch, queries)
         assert engine.states(primed, forked, [3])[3].device == devices[2]
     assert [states[layer].device for layer in (1, 2, 3)] == devices
     assert (vectors.shape, vectors.device.type) == ((len(rows), 4 * 32), "cpu")

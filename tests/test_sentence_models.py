@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 
 from autogluon_case import CASETransformer, CellTransformer, ModelUnavailableError
-from autogluon_case.engine import int8
+from autogluon_case.engine import causal
 from tests import tiny
 
 X = tiny.table(30)[["name"]]
@@ -53,7 +53,7 @@ def test_t5(tmp_path, options):
 def test_a_bert_with_an_adapter_stays_in_floats(tmp_path):
     from peft import LoraConfig, get_peft_model
 
-    sizes = tiny.SIZES | {"hidden_size": int8.NARROWEST, "num_hidden_layers": 1}
+    sizes = tiny.SIZES | {"hidden_size": causal.NARROWEST_IN_INT8, "num_hidden_layers": 1}
     folder = tiny.save_sentence_model(tmp_path, hf.BertModel(hf.BertConfig(**sizes)))
     lora = LoraConfig(r=2, target_modules=["query", "value"], init_lora_weights=False)
     get_peft_model(hf.AutoModel.from_pretrained(folder), lora).save_pretrained(folder)

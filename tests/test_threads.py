@@ -6,9 +6,9 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from autogluon_case.engine import hardware, memory, workers
+from autogluon_case.engine import memory, threads, workers
 from autogluon_case.engine.backbone import Backbone
-from autogluon_case.engine.decoder import SharedPrefixDecoder, _Layer
+from autogluon_case.engine.decoder import Layer, SharedPrefixDecoder
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
@@ -29,18 +29,18 @@ def four_cores(monkeypatch):
 def test_batches_and_tiles_run_side_by_side_on_one_thread_each(
     four_cores, monkeypatch, architecture
 ):
-    seen, finish = set(), _Layer.finish
+    seen, finish = set(), Layer.finish
 
     def spy(*args):
         seen.add((threading.get_ident(), torch.get_num_threads()))
         return finish(*args)
 
-    monkeypatch.setattr(_Layer, "finish", spy)
+    monkeypatch.setattr(Layer, "finish", spy)
     job = random_job(1700)
     found = Backbone(tiny.model(architecture).model, 3, CPU).embed(*job, READOUT)
     assert tiny.relative_error(found, full_pass(tiny.model(architecture), *job)) < 1e-4
     assert len(seen) > 2
-    assert ({threads for _, threads in seen}, torch.get_num_threads()) == ({1}, 4)
+    assert ({count for _, count in seen}, torch.get_num_threads()) == ({1}, 4)
 
 
 @pytest.mark.parametrize("n_rows", [8, 48, 230, 700])
@@ -84,7 +84,7 @@ def test_a_failure_stops_the_rest_and_restores_the_threads(four_cores):
 
 def test_a_containers_quota_caps_torch_and_blas(four_cores, monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    with hardware.limit_threads(None):
+    with threads.limit_threads(None):
         blas = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
         assert (torch.get_num_threads(), workers.count(CPU, 576), blas) == (1, 1, {1})
 

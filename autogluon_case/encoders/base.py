@@ -8,6 +8,7 @@ import numpy as np
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.engine.backend import Backend
+from autogluon_case.engine.bundle import Need
 from autogluon_case.engine.cost import Timer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.table.spec import Table
@@ -46,6 +47,13 @@ class ModelEncoder(ABC):
     @property
     def prefix_ids(self) -> list[int]:
         return []
+
+    def context_text(self) -> str:
+        return ""
+
+    def need(self, runtime: Runtime) -> Need:
+        """Of a bundle."""
+        return Need(self.backend(runtime))
 
     @abstractmethod
     def describe(self) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import CellVectors
 from autogluon_case.encoders.run import Runtime
+from autogluon_case.engine.bundle import Need
 from autogluon_case.engine.cost import Timer, measure
 from autogluon_case.engine.embedder import Embedder
 from autogluon_case.engine.sentence import SentenceBackend
@@ -33,6 +34,9 @@ class CellEncoder:
 
     def backend(self, runtime: Runtime) -> SentenceBackend:
         return runtime.place(self.model)
+
+    def need(self, runtime: Runtime) -> Need:
+        return Need(self.backend(runtime))
 
     def encode(self, table: Table, runtime: Runtime) -> CellVectors:
         index, sentences = cell_sentences(table, self.columns, self.template)

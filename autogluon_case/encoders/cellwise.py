@@ -84,12 +84,11 @@ class CellwiseEncoder(ModelEncoder):
         if not self.depth:
             return 0.0
         most = self.model.cell_tokens or MAX_SENTENCE_TOKENS  # type: ignore[union-attr]
+        tokens = TokenMeans.at(self.source, in_int8=False)
 
         def count(texts: list[str]) -> list[int]:
             """With no model loaded."""
-            return [
-                min(len(ids) + _MARKS, most) for ids in TokenMeans(self.source).token_ids(texts)
-            ]
+            return [min(len(ids) + _MARKS, most) for ids in tokens.token_ids(texts)]
 
         return self._count_tokens(sample, n_rows, count) * self.count_weights()
 

@@ -10,10 +10,11 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.context import Context, row_key
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.run import Run, Runtime
+from autogluon_case.engine.bundle import Need
 from autogluon_case.engine.causal import CausalBackend
+from autogluon_case.engine.checkpoint import sizes_of
 from autogluon_case.engine.cost import Timer, measure
 from autogluon_case.engine.embedder import Embedder
-from autogluon_case.engine.loading import load_tokenizer, text_config
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.storage.state import record
@@ -58,7 +59,14 @@ class PrimedEncoder(ModelEncoder):
 
     def backend(self, runtime: Runtime) -> CausalBackend:
         dtype = "int8" if self.prompt.int8 and runtime.dtype == "auto" else runtime.dtype
-        return runtime.place(CausalBackend(self.source, self.prompt.readout(), dtype=dtype))
+        readout, rounds_tokens = self.prompt.readout(), self.prompt.rounds_tokens
+        return runtime.place(CausalBackend(self.source, readout, rounds_tokens, dtype=dtype))
+
+    def need(self, runtime: Runtime) -> Need:
+        return Need(self.backend(runtime), [ids.tolist() for ids in self.context.prefixes])
+
+    def context_text(self) -> str:
+        return str(self.prompt.tokenizer().decode(self.prefix_ids))
 
     def describe(self) -> str:
         cells = f"{self.prompt.recipe.cell_tokens} tokens of a cell"
@@ -93,7 +101,7 @@ class PrimedEncoder(ModelEncoder):
         return self.prompt.row_format().queries(table)
 
     def prompts(self, table: Table) -> list[str]:
-        decode, prefixes = load_tokenizer(self.source).decode, self.context.prefixes
+        decode, prefixes = self.prompt.tokenizer().decode, self.context.prefixes
         return [decode([*prefixes[n].tolist(), *row.ids]) for n, row in self._route(table)]
 
     def cut_share(self, sample: Table) -> float:
@@ -135,7 +143,7 @@ class PrimedEncoder(ModelEncoder):
 
     def _attending(self, length: float) -> float:
         """How much dearer a token is after a prefix of that ``length``."""
-        width = text_config(self.source).hidden_size
+        width = sizes_of(self.source).width
         return 1 + length / (width * (_INT8_WIDTHS if self.prompt.int8 else _FLOAT_WIDTHS))
 
     def _route(self, table: Table) -> Routed:

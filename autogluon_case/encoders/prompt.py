@@ -1,13 +1,16 @@
 """What a causal model reads of one table, and where its states are taken."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from autogluon_case.encoders.context import ContextChooser, Room, row_key
 from autogluon_case.encoders.recipes import Recipe
-from autogluon_case.engine.loading import load_tokenizer, text_config, window
+from autogluon_case.engine.checkpoint import sizes_of
+from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.saved_tokenizer import tokenizer_of
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import FORMATS, RowFormat, Tokens
@@ -30,6 +33,7 @@ class Prompt:
     seed: int
     depth: int | None = None  # Scales the recipe's read-out to end on this layer.
     int8: bool = False  # What dtype="auto" meant at fit. The vectors differ a little.
+    rounds_tokens: bool = False  # Whether int8 takes in the token embeddings too.
 
     @classmethod
     def for_table(
@@ -45,20 +49,23 @@ class Prompt:
     @property
     def row_tokens(self) -> int:
         # The header is as long as a row at worst, and one context row must fit too.
-        return min(self.recipe.row_tokens, window(self.source) * 3 // 10)
+        return min(self.recipe.row_tokens, sizes_of(self.source).window * 3 // 10)
 
     @property
     def longest_prefix(self) -> int:
-        return window(self.source) - self.row_tokens
+        return sizes_of(self.source).window - self.row_tokens
+
+    def tokenizer(self) -> Any:
+        return (tokenizer_of if self.rounds_tokens else load_tokenizer)(self.source)
 
     def row_format(self) -> RowFormat:
         sizes = self.recipe.cell_tokens, self.row_tokens
-        tokenizer = load_tokenizer(self.source)
+        tokenizer = self.tokenizer()
         return FORMATS[self.recipe.row_format](tokenizer, self.columns, self.label_name, *sizes)
 
     def readout(self) -> Readout:
         depths = [tap for tap in self.recipe.readout if tap[1] != "cells" or self.pooled_columns]
-        readout = Readout.at_depths(depths, text_config(self.source).num_hidden_layers)
+        readout = Readout.at_depths(depths, sizes_of(self.source).layers)
         return readout if self.depth is None else readout.ending_at(self.depth)
 
     def queries(self, table: Table) -> list[Query]:

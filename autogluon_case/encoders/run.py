@@ -9,7 +9,6 @@ from typing import TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
-from autogluon_case.engine import hardware
 from autogluon_case.engine.backend import Backend, Job
 from autogluon_case.engine.embedder import Embedder
 
@@ -33,6 +32,8 @@ class Runtime:
 
     def gpu_bytes(self) -> int:
         """What is free on this process's CUDA card, if models run on one."""
+        from autogluon_case.engine import hardware
+
         if self.ray_workers or (device := hardware.choose_device(self.device)).type != "cuda":
             return 0
         return hardware.free_bytes_of(device)

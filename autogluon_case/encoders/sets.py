@@ -40,6 +40,9 @@ class EncoderSet(ModelEncoder):
     def prefix_ids(self) -> list[int]:
         return self.parts[0].prefix_ids
 
+    def context_text(self) -> str:
+        return self.parts[0].context_text()
+
     def backend(self, runtime: Runtime) -> Backend:
         return self.parts[0].backend(runtime)
 

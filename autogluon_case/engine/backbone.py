@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from autogluon_case.engine import decoder, verify, workers
-from autogluon_case.engine.batch import Batch, Row
+from autogluon_case.engine import decoder, prepared_decoder, verify, workers
+from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.batcher import Batcher
 from autogluon_case.engine.fallback import CachedDecoder
+from autogluon_case.engine.pooling import pool
+from autogluon_case.engine.prepared import Prepared
 from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.rows import Row
+from autogluon_case.engine.token_table import TokenTable
 from autogluon_case.locking import LOCK
 
 _PRIMED_BYTES = 1 << 28
@@ -31,6 +35,7 @@ class Backbone:
         n_layers: int | None = None,
         general: bool = False,
         int8: bool = False,
+        tokens: TokenTable | None = None,
     ) -> None:
         config = model.config
         if getattr(config, "use_bidirectional_attention", False) or config.is_encoder_decoder:
@@ -39,10 +44,10 @@ class Backbone:
             )
         self.dtype, n_layers = model.dtype, n_layers or config.num_hidden_layers
         self.decoder: decoder.SharedPrefixDecoder | CachedDecoder
-        self._device, self._width = device, config.hidden_size
+        width = config.hidden_size
         with (
             torch.no_grad(),
-            workers.side_by_side(1 if general else workers.count(device, self._width)),
+            workers.side_by_side(1 if general else workers.count(device, width)),
         ):
             verify.check_causal(model)
             if general:
@@ -52,14 +57,34 @@ class Backbone:
                 self.decoder = decoder.SharedPrefixDecoder(model, depth, device, n_layers)
                 verify.check_states(self.decoder, depth, expected)
                 if int8:
-                    self.decoder.to_int8()
-        self.batcher = Batcher(device, config.hidden_size)
+                    self.decoder.to_int8(tokens)
+        heads = config.num_attention_heads
+        keys = width * (getattr(config, "num_key_value_heads", 0) or heads) // heads
+        self._set_up(device, width, depth * keys, {})
+
+    @classmethod
+    def restored(cls, held: Prepared, tokens: TokenTable) -> "Backbone":
+        made = object.__new__(cls)
+        own, primed = prepared_decoder.restore(held, tokens)
+        made.decoder, made.dtype = own, torch.float32
+        keys = sum(layer.key_heads * layer.head_width for layer in own.layers)
+        made._set_up(own.device, tokens.values.shape[1], keys, primed)
+        return made
+
+    def prepared(self, contexts: Sequence[Sequence[Row]]) -> Prepared:
+        assert isinstance(self.decoder, decoder.SharedPrefixDecoder)
+        with workers.side_by_side(self._count_workers()):
+            return prepared_decoder.prepare(self.decoder, contexts)
+
+    def _set_up(
+        self, device: torch.device, width: int, keys: int, primed: dict[tuple[int, ...], Any]
+    ) -> None:
+        """A token of a prefix has ``keys`` numbers for keys, in all layers."""
+        self._device, self._width, self._primed = device, width, primed
+        self._most_primed = _PRIMED_BYTES // (3 * keys * self.dtype.itemsize)
+        self.batcher = Batcher(device, width)
         # Freeing one large block teaches glibc to keep its heap, not fault it in for each batch.
         torch.empty(31 << 20, dtype=torch.uint8)
-        heads = config.num_attention_heads
-        keys = config.hidden_size * (getattr(config, "num_key_value_heads", 0) or heads) // heads
-        self._most_primed = _PRIMED_BYTES // (3 * depth * keys * self.dtype.itemsize)
-        self._primed: dict[tuple[int, ...], Any] = {}
 
     def _count_workers(self) -> int:
         # transformers records hidden states through hooks on the one model.
@@ -90,12 +115,12 @@ class Backbone:
     def embed(self, prefix: Row, queries: Sequence[Query], readout: Readout) -> np.ndarray:
         layers = {tap.layer for tap in readout.taps}
 
-        def pool(primed: Any, batch: Batch, indices: list[int]) -> torch.Tensor:
+        def read(primed: Any, batch: Batch, indices: list[int]) -> torch.Tensor:
             states = self.decoder.states(primed, batch, layers, readout.ends_on_last_token)
-            return readout.pool(states, batch, [queries[index] for index in indices])
+            return pool(readout, states, batch, [queries[index] for index in indices])
 
         share = isinstance(self.decoder, decoder.SharedPrefixDecoder)
-        return self.run(prefix, [query.ids for query in queries], pool, share)
+        return self.run(prefix, [query.ids for query in queries], read, share)
 
     def run(
         self,

@@ -5,17 +5,22 @@ An item is a text, or a row's tokens. Caching, Ray and cost are written against 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import torch
 
-from autogluon_case.engine import hardware, memory
-from autogluon_case.engine.batch import Row
-from autogluon_case.engine.loading import text_config
+from autogluon_case.engine import memory
+from autogluon_case.engine.checkpoint import sizes_of
+from autogluon_case.engine.prepared import Prepared
+from autogluon_case.engine.rows import Row
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.threads import limit_threads
 from autogluon_case.locking import LOCK
+
+if TYPE_CHECKING:
+    import torch
 
 Job = tuple[Row, Sequence[Any]]  # A prefix, and the items that follow it.
 
@@ -65,31 +70,48 @@ class Backend(ABC):
         """One whose vectors are its own and then those of ``lesser``, if one pass gives them."""
         return None
 
+    def prepared(self, contexts: Sequence[Sequence[Row]]) -> dict[str, Prepared]:
+        """What a bundle holds in place of the checkpoint, by name. If nothing, it needs that.
+
+        Each of the ``contexts`` that it will read has a main prefix, and then its spare ones.
+        """
+        return {}
+
     def count_tokens(self, items: Sequence[Any]) -> list[int]:
         return [len(self.shape(item)) for item in items]
 
     def embed(self, prefix: Row, items: Sequence[Any]) -> np.ndarray:
         """Past the caches."""
-        with LOCK, hardware.limit_threads(self.threads):
+        with self.at_work():
             return self.compute(prefix, items)
 
     def embed_each(self, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
         return (self.embed(*job) for job in jobs)
 
-    def resolve(self) -> tuple[torch.device, torch.dtype]:
+    def resolve(self) -> tuple["torch.device", "torch.dtype"]:
         """int8 has only CPU kernels, and in floats a stored fit's vectors would move."""
+        import torch
+
+        from autogluon_case.engine import hardware
+
         device = hardware.choose_device(hardware.if_present(self.device))
         dtype = hardware.choose_dtype(self.dtype, device)
         return torch.device("cpu") if dtype == torch.int8 else device, dtype
 
     def model(self) -> Any:
         """Loaded once per process."""
-        with LOCK, hardware.limit_threads(self.threads):
+        with self.at_work():
             return memory.models.get_or_load(self.model_key(), self.load)
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        self.model_key()  # If this imports torch, the limit holds for that too.
+        with LOCK, limit_threads(self.threads):
+            yield
 
     def model_key(self) -> tuple[object, ...]:
         return type(self), self.source, self.depth, *self.resolve()
 
     def count_weights(self) -> int:
         """About how many a token passes through."""
-        return self.depth and 12 * text_config(self.source).hidden_size ** 2 * self.depth
+        return self.depth and 12 * sizes_of(self.source).width ** 2 * self.depth

@@ -1,13 +1,13 @@
 """Rows laid end to end, without padding."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-Row = Sequence[int]
+from autogluon_case.engine.rows import Row, common_start
+
 Result = TypeVar("Result")
 
 
@@ -55,19 +55,3 @@ class Batch:
         if (key := (make, *settings)) not in self._kept:
             self._kept[key] = make(self, *settings)
         return self._kept[key]
-
-
-def batching_order(row: Row) -> tuple[int, tuple[int, ...]]:
-    """By length, to within a factor of two, then so that rows which open alike are neighbours."""
-    return len(row).bit_length(), tuple(row)
-
-
-def count_tokens(rows: Sequence[Row], share: bool) -> int:
-    """As one batch would hold them."""
-    pairs = pairwise(sorted(rows, key=batching_order)) if share else ()
-    return sum(map(len, rows)) - sum(starmap(common_start, pairs))
-
-
-def common_start(one: Row, other: Row) -> int:
-    differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from autogluon_case.engine import hardware, workers
-from autogluon_case.engine.batch import Row, batching_order, common_start, count_tokens
+from autogluon_case.engine.rows import Row, batching_order, common_start, count_tokens
 
 # A batch holds rows end to end, or also their common openings once, or pads them to one length.
 Layout = Literal["packed", "shared", "padded"]
@@ -19,8 +19,8 @@ _MOST_PADDING = 1.5
 
 
 class Batcher:
-    def __init__(self, device: torch.device, width: int) -> None:
-        self.tokens = self._at_first = hardware.batch_tokens(device, width)
+    def __init__(self, device: torch.device, width: int, tokens: int | None = None) -> None:
+        self.tokens = self._at_first = tokens or hardware.batch_tokens(device, width)
 
     def run(
         self,

@@ -3,13 +3,16 @@
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from safetensors import safe_open
-from safetensors.torch import save_file
 
-from autogluon_case.engine import hub
+from autogluon_case.engine import hub, prepared
+from autogluon_case.engine.backend import Backend
+from autogluon_case.engine.rows import Row
 from autogluon_case.engine.source import (
     BUNDLE_FILE,
     BUNDLE_FORMAT_VERSION,
@@ -20,26 +23,48 @@ from autogluon_case.engine.source import (
 )
 
 _LAYER = re.compile(r"(?:^|\.)(?:layers?|h|blocks?)\.(\d+)\.")
+_ONLY_FOR_TRANSFORMERS = (
+    hub.INDEX,
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "sentencepiece.bpe.model",
+)
 _NEVER_READ = re.compile(r"(?:^|\.)(?:lm_head|vision_tower|multi_modal_projector)\.")
 
 
-def write_bundle(source: ModelSource, layers: int | None, target: Path) -> None:
-    """``layers=None`` keeps the weights whole."""
-    folder = source.folder()
-    if folder.resolve() == target.resolve():
+class Need(NamedTuple):
+    """A back end that must run from the bundle. ``prefixes`` start with the main one."""
+
+    backend: Backend
+    prefixes: Sequence[Row] = ()
+
+
+def write_bundle(needs: Sequence[Need], target: Path) -> None:
+    """They are all of one model. Its checkpoint is left out where all can be prepared."""
+    source = needs[0].backend.source
+    if (folder := source.folder()).resolve() == target.resolve():
         return
+    ready, counts = dict[str, prepared.Prepared](), list[int | None]()
+    for backend, _ in needs:
+        alike = (own for other, own in needs if own and other.model_key() == backend.model_key())
+        ready |= (found := backend.prepared(list(alike)))
+        counts += [] if found else [backend.layers_loaded]
+    layers = None if None in counts else max(filter(None, counts), default=0)
     shards = hub.weight_files(folder) if layers is not None else []
     for path in files_in(folder, (*FILES_READ, *hub.LICENCES)):
         name = path.relative_to(folder).as_posix()
-        if name not in shards:
+        if name not in shards and (counts or name not in _ONLY_FOR_TRANSFORMERS):
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target / name)
-    if layers is not None:
+    if counts and layers is not None:
         _write_weights(folder, shards, layers, target)
+    for name, each in ready.items():
+        each.write(target, name)
     _write_licence(source, target)
     hashes = {
         path.relative_to(target).as_posix(): file_hash(path).hex()
-        for path in files_in(target, FILES_READ)
+        for path in files_in(target, (*FILES_READ, prepared.FILES))
     }
     record = {
         "format_version": BUNDLE_FORMAT_VERSION,
@@ -51,6 +76,8 @@ def write_bundle(source: ModelSource, layers: int | None, target: Path) -> None:
 
 
 def _write_weights(folder: Path, shards: list[str], layers: int, target: Path) -> None:
+    from safetensors.torch import save
+
     def is_read(key: str) -> bool:
         layer = _LAYER.search(key)
         return not _NEVER_READ.search(key) and (not layer or int(layer[1]) < layers)
@@ -60,7 +87,7 @@ def _write_weights(folder: Path, shards: list[str], layers: int, target: Path) -
         with safe_open(folder / shard, "pt") as file:
             kept = {key: file.get_tensor(key) for key in filter(is_read, file.keys())}
         if kept:
-            save_file(kept, target / shard, metadata={"format": "pt"})
+            (target / shard).write_bytes(save(kept, metadata={"format": "pt"}))
         homes |= dict.fromkeys(kept, shard)
     if shards != [hub.WEIGHTS]:
         index = json.dumps({"metadata": {}, "weight_map": homes})

@@ -4,26 +4,33 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-import torch
 
-from autogluon_case.engine import decoder, hardware, verify
-from autogluon_case.engine.backbone import Backbone
+from autogluon_case.engine import prepared
 from autogluon_case.engine.backend import Backend, Job
-from autogluon_case.engine.batch import Row
-from autogluon_case.engine.int8 import NARROWEST
 from autogluon_case.engine.loading import is_plain, load_model, text_config
+from autogluon_case.engine.prepared import Prepared
 from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.rows import Row
+from autogluon_case.engine.saved_tokenizer import prepared_tokenizer
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.token_table import token_table
 
+if TYPE_CHECKING:
+    from autogluon_case.engine.backbone import Backbone
+
+NARROWEST_IN_INT8 = 256  # A narrower model gains no speed.
 _TRIAL_LAYERS = 3
 
 
 @dataclass(frozen=True)
 class CausalBackend(Backend):
+    """If it ``rounds_tokens``, int8 takes in the token embeddings too."""
+
     readout: Readout
+    rounds_tokens: bool = False
 
     trial_tokens: ClassVar = 2000
 
@@ -35,14 +42,29 @@ class CausalBackend(Backend):
     def layers_loaded(self) -> int | None:
         return self.depth if runs_on_our_decoder(self.source) else None
 
-    def load(self) -> Backbone:
+    def model_key(self) -> tuple[object, ...]:
+        """A bundle's can only begin a prefix as its own contexts do."""
+        is_held = self._is_all_int8 and prepared.is_held(self.source, self._name)
+        return *super().model_key(), self._is_all_int8, is_held and self.source.places
+
+    def load(self) -> "Backbone":
+        import torch
+
+        from autogluon_case.engine import verify
+        from autogluon_case.engine.backbone import Backbone
+
+        tokens = token_table(self.source, True) if self._is_all_int8 else None
+        if tokens and (held := prepared.read(self.source, self._name, "pt")):
+            return Backbone.restored(held, tokens)
         (device, dtype), config = self.resolve(), text_config(self.source)
         int8 = dtype == torch.int8
         floats = torch.float32 if int8 else dtype
         if layers := self.layers_loaded:
             with suppress(verify.MismatchError):
                 model = load_model(self.source, floats, layers=layers)
-                return Backbone(model, layers, device, config.num_hidden_layers, int8=int8)
+                return Backbone(
+                    model, layers, device, config.num_hidden_layers, int8=int8, tokens=tokens
+                )
         elif int8:
             raise ValueError(
                 "dtype='int8' supports Llama, Mistral, Qwen and Gemma 3 models, with no adapter or "
@@ -50,13 +72,28 @@ class CausalBackend(Backend):
             )
         return Backbone(load_model(self.source, floats), self.depth, device, general=True)
 
+    def prepared(self, contexts: Sequence[Sequence[Row]]) -> dict[str, Prepared]:
+        if not self._is_all_int8:
+            return {}
+        with self.at_work():
+            own = {self._name: self.model().prepared(contexts)}
+        return own | token_table(self.source, True).prepared() | prepared_tokenizer(self.source)
+
+    @property
+    def _is_all_int8(self) -> bool:
+        return self.rounds_tokens and self.dtype == "int8"
+
+    @property
+    def _name(self) -> str:
+        return f"decoder-{self.depth}"
+
     def compute(self, prefix: Row, items: Sequence[Query]) -> np.ndarray:
         return self.model().embed(prefix, items, self.readout)
 
     def embed_each(self, jobs: Sequence[Job]) -> Iterator[np.ndarray]:
         """The next jobs' prefixes are primed side by side."""
         for number, (prefix, items) in enumerate(jobs):
-            with hardware.limit_threads(self.threads):
+            with self.at_work():
                 self.model().primed(prefix, (later for later, _ in jobs[number:]))
             yield self.embed(prefix, items)
 
@@ -65,7 +102,7 @@ class CausalBackend(Backend):
 
     def keys(self, prefix: Row, items: Sequence[Query], dtype: str) -> list[bytes]:
         taps = [tuple(tap) for tap in self.readout.taps]
-        settings = (self.source.revision, taps, dtype, list(prefix))
+        settings = (self.source.revision, taps, dtype + " tokens" * self._is_all_int8, list(prefix))
         base = hashlib.blake2b(repr(settings).encode(), digest_size=32).digest()
         rows = (repr((list(ids), list(spans))).encode() for ids, spans in items)
         return [hashlib.blake2b(row, key=base, digest_size=20).digest() for row in rows]
@@ -80,6 +117,8 @@ class CausalBackend(Backend):
 
 def runs_on_our_decoder(source: ModelSource) -> bool:
     """Only then may it be loaded in part: ours knows to leave the final norm off."""
+    from autogluon_case.engine import decoder
+
     return is_plain(source) and decoder.is_supported(text_config(source))
 
 
@@ -87,4 +126,4 @@ def suits_int8(source: ModelSource) -> bool:
     """Its accuracy was measured on the architectures of Llama and BERT."""
     config, measured = text_config(source), "bert" if source.is_sentence_model else "llama"
     runs = is_plain(source) if source.is_sentence_model else runs_on_our_decoder(source)
-    return config.model_type == measured and config.hidden_size >= NARROWEST and runs
+    return config.model_type == measured and config.hidden_size >= NARROWEST_IN_INT8 and runs

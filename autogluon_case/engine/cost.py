@@ -4,11 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
 
 from autogluon_case.engine import memory
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.batch import Row, batching_order
+from autogluon_case.engine.rows import Row, batching_order
 
 _SECONDS_TO_QUANTIZE = 4e-8  # One weight. Floats load in no time to speak of.
 _LIKE_PREFIXES = 200  # Tokens.
@@ -59,6 +58,6 @@ def measure(
     )
     in_layers = max(whole - rate("tokenising", timed.count_tokens), whole / 2)
     more_layers = backend.depth / timed.depth - 1 if timed.depth else 0
-    must_quantize = backend.resolve()[1] == torch.int8 and backend.model_key() not in memory.models
+    must_quantize = backend.dtype == "int8" and backend.model_key() not in memory.models
     loading = must_quantize * _SECONDS_TO_QUANTIZE * backend.count_weights()
     return Speed(loading, whole + in_layers * more_layers, int(tokens.sum()))

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from autogluon_case.engine.attention import TILE, PrefixAttention
-from autogluon_case.engine.batch import Batch, Row
+from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.hardware import free_bytes_of, spread_layers
 from autogluon_case.engine.int8 import Quantized, calibration_ids, in_int8
 from autogluon_case.engine.linear import FeedForward, Linear, Normalised, normalise
+from autogluon_case.engine.rows import Row
+from autogluon_case.engine.token_table import TokenTable
 from autogluon_case.engine.workers import Map, in_turn
 
 _ARCHITECTURES = {"llama", "mistral", "qwen2", "qwen3", "gemma3_text"}
@@ -48,8 +50,15 @@ def _pair_up(values: Tensor, head_width: int) -> Tensor:
     return values.unflatten(0, (-1, 2, head_width // 2)).transpose(1, 2).flatten(0, 2)
 
 
-class _Layer:
+class Layer:
     """One block. The residual stream stays in float32 whatever the weights' dtype."""
+
+    # What a Llama's lacks.
+    window: int | None = None
+    after_attention: Tensor | None = None
+    after_mlp: Tensor | None = None
+    head_norms: Tensor | None = None
+    rope_kind: tuple[str, ...] = ()
 
     def __init__(self, block: Any, config: Any, index: int) -> None:
         def norm(parent: Any, name: str) -> Tensor | None:
@@ -67,9 +76,8 @@ class _Layer:
         self.window = getattr(attention, "sliding_window", mistral_window)
         self.eps = config.rms_norm_eps
         before_attention = norm(block, "input_layernorm")
-        before_mlp, self.after_attention = norm(block, "post_attention_layernorm"), None
+        before_mlp = norm(block, "post_attention_layernorm")
         self.after_mlp = norm(block, "post_feedforward_layernorm")
-        self.rope_kind: tuple[str, ...] = ()
         if config.model_type == "gemma3_text":
             before_mlp, self.after_attention = norm(block, "pre_feedforward_layernorm"), before_mlp
             self.rope_kind = (config.layer_types[index],)
@@ -87,7 +95,6 @@ class _Layer:
             "out": linear(attention.o_proj.weight, attention.o_proj.bias),
             "mlp": FeedForward(gate, up, down, _ACTIVATIONS[_activation_name(config)], self.eps),
         }
-        self.head_norms = None
         if hasattr(attention, "q_norm"):
             modules = [attention.q_norm] * self.heads + [attention.k_norm] * self.key_heads
             weights = (_pair_up(_norm_weight(m, config), self.head_width) for m in modules)
@@ -106,7 +113,7 @@ class _Layer:
         x = self._plus(x, "out", attended.reshape(len(x), -1), self.after_attention)
         return self._plus(x, "mlp", x, self.after_mlp)
 
-    def in_bfloat16(self) -> "_Layer":
+    def in_bfloat16(self) -> "Layer":
         twin = copy.copy(self)
         twin.dtype = torch.bfloat16
         twin.parts = {name: part.to(twin.dtype) for name, part in self.parts.items()}
@@ -122,6 +129,9 @@ class _Layer:
 class SharedPrefixDecoder:
     """Takes over the first ``depth`` layers of ``model``, which is unusable afterwards."""
 
+    tokens: TokenTable | None = None  # In the place of the model's own embeddings.
+    _first_token_layers: Sequence[Layer] = ()
+
     def __init__(self, model: Any, depth: int, device: torch.device, n_layers: int) -> None:
         config = model.config
         self.device = device
@@ -131,24 +141,32 @@ class SharedPrefixDecoder:
         self.embed_tokens = copy.deepcopy(model.embed_tokens.to(device))
         self.rotary = model.rotary_emb.to(device)
         self.final_norm = _norm_weight(model.norm.to(devices[-1]), config)
-        self.layers: list[_Layer] = []
-        self._first_token_layers: list[_Layer] = []
+        self.layers: list[Layer] = []
+        self.first_tokens: dict[int, Tensor] = {}
         for index in range(depth):
-            self.layers.append(_Layer(model.layers[index].to(devices[index]), config, index))
+            self.layers.append(Layer(model.layers[index].to(devices[index]), config, index))
             model.layers[index] = torch.nn.Identity()  # Frees the unpacked weights.
 
-    def to_int8(self) -> None:
+    def to_int8(self, tokens: TokenTable | None = None) -> None:
+        if tokens:
+            self.tokens = tokens
+            del self.embed_tokens
         self._first_token_layers = [layer.in_bfloat16() for layer in self.layers]
         for layer in self.layers:
             layer.parts = {
                 name: partial(_convert, layer, name, part) for name, part in layer.parts.items()
             }
-        ids = calibration_ids(len(self.embed_tokens.weight))
+        ids = calibration_ids(len(tokens.values if tokens else self.embed_tokens.weight))
         self.states(self.prime([[]])[0], Batch([ids]), [len(self.layers)])
 
-    def prime(self, prefixes: Sequence[Row], spread: Map = in_turn) -> list[Prefix]:
+    def prime(
+        self,
+        prefixes: Sequence[Row],
+        spread: Map = in_turn,
+        attention: type[PrefixAttention] = PrefixAttention,
+    ) -> list[Prefix]:
         """Each tile runs one layer behind the one before it, so all can be at work at once."""
-        primed = [[PrefixAttention(layer.window) for layer in self.layers] for _ in prefixes]
+        primed = [[attention(layer.window) for layer in self.layers] for _ in prefixes]
         tiles = [
             (number, self._prime_tile(prefix, ids[start : start + TILE], start))
             for ids, prefix in zip(prefixes, primed, strict=True)
@@ -163,11 +181,11 @@ class SharedPrefixDecoder:
     def _prime_tile(self, prefix: Prefix, ids: Row, start: int) -> Iterator[None]:
         batch = Batch([ids])
         x, rotations = self._start(batch, start)
-        first = self._first_token(x[:1], rotations) if start == 0 else iter(())
+        first = iter(self.first_token(ids[0]) if start == 0 else ())
         for layer, attend in zip(self.layers, prefix, strict=True):
             x = x.to(layer.device)
             query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device])
-            if exact := next(first, None):
+            if (exact := next(first, None)) is not None:
                 key[:1], value[:1] = exact
             if layer is not self.layers[-1]:
                 x = layer.finish(x, attend(query, key, value, batch))
@@ -175,15 +193,18 @@ class SharedPrefixDecoder:
             del query, key, value  # Many tiles wait here.
             yield
 
-    def _first_token(
-        self, x: Tensor, rotations: dict[Any, Tensor]
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Its keys and values in floats. All tokens attend to it, and int8 would shift them all."""
-        for layer in self._first_token_layers:
-            x = x.to(layer.device)
-            query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device][:1])
-            yield key, value
-            x = layer.finish(x, value[:, :, None].expand_as(query))
+    def first_token(self, token: int) -> Tensor:
+        """In int8, each layer's key and value from floats: all tokens attend to a prefix's first,
+        and its error would shift them all.
+        """
+        if self._first_token_layers and token not in self.first_tokens:
+            (x, rotations), found = self._start(Batch([[token]]), 0), []
+            for layer in self._first_token_layers:
+                query, key, value = layer.project(x, rotations[layer.rope_kind, layer.device])
+                found.append(torch.stack([key, value]))
+                x = layer.finish(x, value[:, :, None].expand_as(query))
+            self.first_tokens[token] = torch.stack(found).float()
+        return self.first_tokens.get(token, torch.empty(0))
 
     def states(
         self, prefix: Prefix, batch: Batch, layers: Collection[int], last_only: bool = False
@@ -206,7 +227,10 @@ class SharedPrefixDecoder:
         return states
 
     def _start(self, batch: Batch, position: int) -> tuple[Tensor, dict[Any, Tensor]]:
-        x = self.embed_tokens(batch.ids.to(self.device)).float()
+        if self.tokens:
+            x = torch.from_numpy(self.tokens.of(batch.ids.numpy()))
+        else:
+            x = self.embed_tokens(batch.ids.to(self.device)).float()
         positions = (batch.offset + position).to(self.device)[None]
         rotations = {}
         for kind, device in {(layer.rope_kind, layer.device) for layer in self.layers}:
@@ -220,7 +244,7 @@ class SharedPrefixDecoder:
         return x, rotations
 
 
-def _convert(layer: _Layer, name: str, part: Any, x: Tensor) -> Tensor:
+def _convert(layer: Layer, name: str, part: Any, x: Tensor) -> Tensor:
     """Stands in for ``part`` for one call, whose input calibrates its int8 form."""
     layer.parts[name] = in_int8(part, x[1:])
     return part(x)

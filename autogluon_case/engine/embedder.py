@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from autogluon_case.engine import hardware, memory
+from autogluon_case.engine import memory, threads
 from autogluon_case.engine.backend import Backend, Job
-from autogluon_case.engine.batch import Row, batching_order
 from autogluon_case.engine.disk_cache import DiskCache
 from autogluon_case.engine.ray_pool import RayPool
+from autogluon_case.engine.rows import Row, batching_order
 from autogluon_case.locking import LOCK
 
 _TOKENS_PER_THREAD = 6144
@@ -105,7 +105,7 @@ class Embedder:
         most = _RAY_JOB_TOKENS
         if not self._ray_workers:
             on_cpu = backend.resolve()[0].type == "cpu"
-            most = _TOKENS_PER_THREAD * (max(2, hardware.count_threads()) if on_cpu else 8)
+            most = _TOKENS_PER_THREAD * (max(2, threads.count_threads()) if on_cpu else 8)
         shaped = [(backend.shape(item), item) for item in items]
         part: list[Any] = []
         tokens = 0

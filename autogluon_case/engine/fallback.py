@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autogluon_case.engine.batch import Batch, Row
+from autogluon_case.engine.batch import Batch
+from autogluon_case.engine.rows import Row
 from autogluon_case.engine.workers import Map, in_turn
 
 _CACHE_BYTES = 1 << 28  # The most that the copies of the prefix may take.

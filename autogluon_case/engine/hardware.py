@@ -1,17 +1,12 @@
-"""Device, dtype and thread choices."""
+"""Device and dtype choices."""
 
 import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
-import joblib
 import torch
-from threadpoolctl import threadpool_limits
 
 from autogluon_case.engine.int8 import has_kernels
 from autogluon_case.engine.linear import can_pack
-from autogluon_case.locking import locked
 
 _DTYPES = {
     "float32": torch.float32,
@@ -74,32 +69,6 @@ def _has_bfloat16_instructions() -> bool:
     """oneDNN also reports support where it only emulates them, which is slower than float32."""
     cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
     return torch.cpu._is_avx512_bf16_supported() and cap not in ("AVX512_CORE", "AVX512_CORE_VNNI")
-
-
-@locked  # A new thread would else inherit the workers' count of one, and keep it.
-def count_threads() -> int:
-    """torch counts the machine's cores, of which a container may have the time of only a few."""
-    return min(torch.get_num_threads(), joblib.cpu_count())
-
-
-@contextmanager
-def limit_threads(count: int | None) -> Iterator[None]:
-    """For torch, BLAS and the tokenizers, whose pool can only be on or off."""
-    count = min(count or sys.maxsize, count_threads())
-    before, parallelism = torch.get_num_threads(), os.environ.get("TOKENIZERS_PARALLELISM")
-    if count == before:
-        yield
-        return
-    torch.set_num_threads(count)
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    try:
-        with threadpool_limits(count, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
-        os.environ.pop("TOKENIZERS_PARALLELISM", None)  # Unset, it also turns off after a fork.
-        if parallelism is not None:
-            os.environ["TOKENIZERS_PARALLELISM"] = parallelism
 
 
 def free_bytes_of(card: torch.device | int) -> int:

@@ -24,9 +24,8 @@ from autogluon_case.engine.linear import (
     can_pack,
     normalise,
 )
-from autogluon_case.engine.quantize import BLOCK, LARGEST, ZERO, quantize_gated, quantize_rows
+from autogluon_case.engine.quantize import BLOCK, LARGEST, ZERO, quantize_activated, quantize_rows
 
-NARROWEST = 256  # A narrower model gains no speed.
 _CALIBRATION_TOKENS = 192
 
 
@@ -45,15 +44,26 @@ def has_kernels() -> bool:
 
 
 class Packed:
-    def __init__(self, steps: Tensor, scale: Tensor) -> None:
-        self._weight = torch.ops.onednn.qlinear_prepack(steps, [TYPICAL_ROWS, steps.shape[1]])
-        self._scale, self._zeros = scale, torch.zeros(len(scale), dtype=torch.long)
+    """The map of steps. Without kernels, floats hold the integers."""
+
+    def __init__(self, steps: Tensor, scale: Tensor, has_kernels: bool = True) -> None:
+        self.scale, self._zeros = scale.clone(), torch.zeros(len(scale), dtype=torch.long)
+        self._floats = None if has_kernels else Linear(steps * scale[:, None])
+        if has_kernels:
+            self._weight = torch.ops.onednn.qlinear_prepack(steps, [TYPICAL_ROWS, steps.shape[1]])
 
     def __call__(self, steps: Tensor) -> Tensor:
-        weights, output = (self._weight, self._scale, self._zeros, None), (1.0, 0, torch.float32)
+        if self._floats:
+            return self._floats(steps.float().sub_(ZERO))
+        weights, output = (self._weight, self.scale, self._zeros, None), (1.0, 0, torch.float32)
         return torch.ops.onednn.qlinear_pointwise(
             steps, 1.0, ZERO, *weights, *output, "none", [], ""
         )
+
+    def steps(self) -> Tensor:
+        if self._floats:
+            return (self._floats.weight.to_dense() / self.scale[:, None]).round_().to(torch.int8)
+        return self._weight.to_dense().T
 
 
 class Quantized(ABC):
@@ -62,20 +72,41 @@ class Quantized(ABC):
         """The part's output. ``onto`` is added in the pass that rescales it."""
 
 
-class _Map(Quantized):
+class Map(Quantized):
     """Several maps of one input, side by side. With ``eps``, they normalise it first."""
 
-    def __init__(self, maps: list[Linear], sample: Tensor, eps: float | None = None) -> None:
+    def __init__(
+        self,
+        steps: Tensor,
+        scale: Tensor,
+        smoothing: Tensor,
+        bias: Tensor | None = None,
+        eps: float | None = None,
+    ) -> None:
+        self.product, self._eps = Packed(steps, scale, has_kernels()), eps
+        self.smoothing, self.block = smoothing.numpy().copy(), math.gcd(len(smoothing), BLOCK)
+        self.shift = np.zeros(len(scale), np.float32) if bias is None else bias.numpy().copy()
+        self.bias = None if bias is None else torch.from_numpy(self.shift)
+
+    @classmethod
+    def of(cls, maps: list[Linear], sample: Tensor, eps: float | None = None) -> "Map":
         weight = torch.cat([each.weight.to_dense() for each in maps])
         inputs = _root_mean_square(sample if eps is None else normalise(sample, eps))
-        smoothing = (_root_mean_square(weight) / inputs).sqrt()
-        self.block, self._eps = math.gcd(len(inputs), BLOCK), eps
-        mixing = torch.tensor(hadamard(self.block) / self.block**0.5).to(sample)
-        self.smoothing = (smoothing / self.block**0.5).numpy()
-        blocks = (weight / smoothing).view(len(weight), -1, self.block)
-        self.product = _quantized((blocks @ mixing).flatten(1))
+        smoothing, block = (_root_mean_square(weight) / inputs).sqrt(), math.gcd(len(inputs), BLOCK)
+        mixing = torch.tensor(hadamard(block) / block**0.5).to(sample)
+        mixed = ((weight / smoothing).view(len(weight), -1, block) @ mixing).flatten(1)
         biases = [each.bias for each in maps if each.bias is not None]
-        self.bias = torch.cat(biases) if biases else None
+        bias = torch.cat(biases) if biases else None
+        return cls(*_rounded(mixed), smoothing / block**0.5, bias, eps)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those that make it again."""
+        own = {"steps": self.product.steps().numpy(), "scale": self.product.scale.numpy()}
+        return (
+            own
+            | {"smoothing": self.smoothing}
+            | ({} if self.bias is None else {"bias": self.shift})
+        )
 
     def quantize(self, x: Tensor) -> tuple[Tensor, np.ndarray]:
         """The steps, and each token's scale."""
@@ -83,6 +114,18 @@ class _Map(Quantized):
         quantize_rows(x.contiguous().numpy(), self.smoothing, self.block, steps.numpy(), *sizes)
         scale, square = sizes
         return steps, scale if self._eps is None else scale / np.sqrt(square + self._eps)
+
+    def activated_for(
+        self, down: "Map", x: Tensor, is_gelu: bool = True
+    ) -> tuple[Tensor, np.ndarray]:
+        """As ``down.quantize``, of its activated output. Of two maps, the first is a gate."""
+        steps, scale = self.quantize(x)
+        products = self.product(steps).numpy()
+        steps = torch.empty(len(x), len(down.smoothing), dtype=torch.uint8)
+        quantize_activated(
+            products, scale, self.shift, is_gelu, down.smoothing, down.block, steps.numpy()
+        )
+        return steps, scale
 
     def apply(self, steps: Tensor, scale: np.ndarray, onto: Tensor | None) -> Tensor:
         y, scales = self.product(steps), torch.from_numpy(scale)[:, None]
@@ -94,31 +137,22 @@ class _Map(Quantized):
         return self.apply(*self.quantize(x), onto)
 
 
-class _FeedForward(Quantized):
-    def __init__(self, part: FeedForward, sample: Tensor) -> None:
-        self._both = _Map([part.gate, part.up], sample, part.eps)
-        self._down = _Map([part.down], part.hidden(sample))
-        self._is_gelu = part.activation == "gelu"
-        width, bias = len(self._down.smoothing), self._both.bias
-        self._bias = np.zeros(2 * width, np.float32) if bias is None else bias.numpy()
+class Gated(Quantized):
+    def __init__(self, both: Map, down: Map, is_gelu: bool) -> None:
+        self.both, self.down, self.is_gelu = both, down, is_gelu
 
     def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        down, (steps, scale) = self._down, self._both.quantize(x)
-        products = self._both.product(steps).numpy()
-        steps = torch.empty(len(x), len(down.smoothing), dtype=torch.uint8)
-        quantize_gated(
-            products, scale, self._bias, self._is_gelu, down.smoothing, down.block, steps.numpy()
-        )
-        return down.apply(steps, scale, onto)
+        return self.down.apply(*self.both.activated_for(self.down, x, self.is_gelu), onto)
 
 
 def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Quantized:
     """``sample`` is some of the part's input."""
     if isinstance(part, FeedForward):
-        return _FeedForward(part, sample)
+        both = Map.of([part.gate, part.up], sample, part.eps)
+        return Gated(both, Map.of([part.down], part.hidden(sample)), part.activation == "gelu")
     if isinstance(part, Normalised):
-        return _Map([part.linear], sample, part.eps)
-    return _Map([part], sample)
+        return Map.of([part.linear], sample, part.eps)
+    return Map.of([part], sample)
 
 
 class _Module(torch.nn.Module):
@@ -132,7 +166,7 @@ class _Module(torch.nn.Module):
         rows = x.reshape(-1, x.shape[-1])
         y = self._map(rows)
         if isinstance(self._map, Linear):
-            self._map = _Map([self._map], rows)
+            self._map = Map.of([self._map], rows)
         return y.view(*x.shape[:-1], -1)
 
 
@@ -151,16 +185,12 @@ def calibration_ids(vocabulary: int) -> list[int]:
     return np.random.RandomState(0).randint(common, size=_CALIBRATION_TOKENS).tolist()
 
 
-def _quantized(weight: Tensor) -> Callable[[Tensor], Tensor]:
-    """The map of steps. Without kernels, floats hold the integers."""
+def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The steps, and each row's scale."""
     # AVX2 adds two neighbouring products in 16 bits, so their weights share one range.
     pairs = weight[:, :-1:2] + weight[:, 1::2]
     scale = torch.maximum(_largest(weight), _largest(pairs)) / LARGEST
-    whole = (weight / scale).round_()
-    if has_kernels():
-        return Packed(whole.to(torch.int8), scale[:, 0])
-    linear = Linear(whole * scale)
-    return lambda steps: linear(steps.float().sub_(ZERO))
+    return (weight / scale).round_().to(torch.int8), scale[:, 0]
 
 
 def _root_mean_square(rows: Tensor) -> Tensor:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.locking import guard_forks, locked
+
+if TYPE_CHECKING:
+    import torch
 
 # Where the text model sits in a multimodal Gemma 3 checkpoint, by the version that saved it.
 _WRAPPED_BACKBONE = (
@@ -95,11 +96,6 @@ def load_config(source: ModelSource) -> Any:
 
 def text_config(source: ModelSource) -> Any:
     return load_config(source).get_text_config()
-
-
-def window(source: ModelSource) -> int:
-    """The longest sequence that the model reads."""
-    return int(getattr(text_config(source), "max_position_embeddings", None) or 2048)
 
 
 def is_plain(source: ModelSource) -> bool:

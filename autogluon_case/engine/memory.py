@@ -7,10 +7,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
-import torch
 from cachetools import LRUCache
 
-from autogluon_case.engine import loading
+from autogluon_case.engine import checkpoint, loading, saved_tokenizer, token_table
 from autogluon_case.locking import locked
 
 _VECTOR_BYTES = 1 << 28
@@ -44,6 +43,8 @@ vectors: LRUCache[bytes, np.ndarray] = LRUCache(
 def release() -> None:
     vectors.clear()
     loading.load_tokenizer.cache_clear()  # It remembers the words that it has read.
+    saved_tokenizer.load_saved.cache_clear()
+    checkpoint.own_tokenizer.cache_clear()
     _unload()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)  # glibc keeps freed memory otherwise.
@@ -52,18 +53,22 @@ def release() -> None:
 @locked
 def leave_gpus() -> None:
     """For the models that train next. Vectors stay, and the weights load again when needed."""
-    if torch.cuda.is_initialized() or _uses_mps():
+    if _gpus_in_use():
         _unload()
 
 
-def _uses_mps() -> bool:
-    return torch.backends.mps.is_available() and torch.mps.current_allocated_memory() > 0
+def _gpus_in_use() -> list[Any]:
+    """torch's module for each kind."""
+    if not (torch := sys.modules.get("torch")):
+        return []
+    uses_mps = torch.backends.mps.is_available() and torch.mps.current_allocated_memory() > 0
+    return [torch.cuda] * torch.cuda.is_initialized() + [torch.mps] * uses_mps
 
 
 def _unload() -> None:
+    gpus = _gpus_in_use()
     models.clear()
+    token_table.token_table.cache_clear()
     gc.collect()
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
-    if _uses_mps():
-        torch.mps.empty_cache()
+    for gpu in gpus:
+        gpu.empty_cache()

@@ -81,7 +81,7 @@ def quantize_rows(
 
 
 @compiled
-def quantize_gated(
+def quantize_activated(
     products: np.ndarray,
     step: np.ndarray,
     bias: np.ndarray,
@@ -90,17 +90,20 @@ def quantize_gated(
     block: int,
     steps: np.ndarray,
 ) -> None:
-    """The same for ``activation(gate) * up``, from the two products, which lie side by side.
+    """The same for ``activation(gate)``, times ``up`` if those products lie beside the gate's.
 
     ``step`` comes with the products' scales, and leaves with those of ``steps``.
     """
     width = len(smoothing)
     row, up_bias = np.zeros(width + -width % BLOCK, f32), bias[width:]
+    has_up = len(up_bias) > 0
     slope, bend = (f32(_GELU), f32(0.044715 * _GELU)) if is_gelu else (f32(1), f32(0))
     for token in range(len(products)):
         gates, ups, scale = products[token], products[token, width:], step[token]
         for channel in range(width):
             gate = gates[channel] * scale + bias[channel]
-            up = (ups[channel] * scale + up_bias[channel]) * smoothing[channel]
+            up = (ups[channel] * scale + up_bias[channel] if has_up else f32(1)) * smoothing[
+                channel
+            ]
             row[channel] = gate * up / (f32(1) + exp(-gate * (slope + bend * gate * gate)))
         step[token] = _quantize(row, block, steps[token])

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from autogluon_case.engine.backbone import Backbone
-from autogluon_case.engine.batch import Batch, Row
+from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.causal import runs_on_our_decoder
 from autogluon_case.engine.linear import Linear
 from autogluon_case.engine.loading import load_model, text_config
+from autogluon_case.engine.rows import Row
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.locking import locked
 

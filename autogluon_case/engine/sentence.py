@@ -8,13 +8,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 
-from autogluon_case.engine import hardware, int8, workers
+from autogluon_case.engine import threads
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.batch import Row
-from autogluon_case.engine.batcher import Batcher
+from autogluon_case.engine.checkpoint import sizes_of
 from autogluon_case.engine.loading import reading, shortened, text_config
+from autogluon_case.engine.rows import Row
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.locking import locked
 from autogluon_case.storage.state import record
@@ -60,7 +59,10 @@ class SentenceBackend(Backend):
         return *super().model_key(), self.prompt, self.cell_tokens, self.has_template
 
     def load(self) -> Any:
+        import torch
         from sentence_transformers import SentenceTransformer
+
+        from autogluon_case.engine import int8, workers
 
         device, dtype = self.resolve()
         floats = torch.float32 if dtype == torch.int8 else dtype
@@ -77,7 +79,7 @@ class SentenceBackend(Backend):
         self._set_up_tokenizer(model, longest)
         if dtype == torch.int8:
             bert = model[0].auto_model
-            with workers.side_by_side(hardware.count_threads()):
+            with workers.side_by_side(threads.count_threads()):
                 int8.convert_layers(bert, bert.encoder, longest)
         return model
 
@@ -98,6 +100,9 @@ class SentenceBackend(Backend):
         model.max_seq_length = longest
 
     def compute(self, prefix: Row, items: Sequence[str]) -> np.ndarray:
+        from autogluon_case.engine import workers
+        from autogluon_case.engine.batcher import Batcher
+
         model, device = self.model(), self.resolve()[0]
         # This also changes the tokenizer's settings, which threads cannot do.
         may_be_void = not self._ids(model, [""])[0]
@@ -169,4 +174,4 @@ def count_layers(source: ModelSource) -> int:
     modules = "".join(path.read_text(encoding="utf-8") for path in folder.glob("modules.json"))
     is_transformer = not modules or 'Transformer"' in modules
     has_layers = is_transformer and (folder / "config.json").exists()
-    return text_config(source).num_hidden_layers if has_layers else 0
+    return sizes_of(source).layers if has_layers else 0

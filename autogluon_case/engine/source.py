@@ -16,7 +16,7 @@ from autogluon_case.storage.state import record
 
 BUNDLES = "case_models"
 BUNDLE_FILE = "case_model.json"
-BUNDLE_FORMAT_VERSION = 2
+BUNDLE_FORMAT_VERSION = 3
 _FINGERPRINT = "sha256:"
 # A sentence model keeps its pooling settings one level down.
 FILES_READ = (*hub.SETTINGS, hub.WEIGHTS, "model-*-of-*.safetensors", "[0-9]_*/*")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from autogluon_case.engine.hardware import count_threads
+from autogluon_case.engine.threads import count_threads
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 

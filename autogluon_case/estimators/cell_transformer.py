@@ -13,7 +13,6 @@ from autogluon_case.encoders.cells import CellEncoder
 from autogluon_case.encoders.projection import Projection
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine import hardware
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, judged, training_frame
@@ -79,6 +78,8 @@ class CellTransformer(TableTransformer):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> "CellTransformer":
+        from autogluon_case.engine import hardware
+
         table = judged(frame := training_frame(X), self.columns)
         check_template(self.template)
         hardware.choose_device(self.device)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -13,8 +12,6 @@ from tqdm.auto import tqdm
 
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.recipes import find_recipe
-from autogluon_case.engine import hardware
-from autogluon_case.engine.scoring import load_scorer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableEstimator, draw_seed, judged, training_frame
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
@@ -70,6 +67,10 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> "CASEClassifier":
+        import torch
+
+        from autogluon_case.engine import hardware
+
         frame = training_frame(X)
         if y is None:
             raise ValueError("CASEClassifier requires y to be passed, but the target y is None.")
@@ -115,6 +116,9 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         return self.prompt_.row_format().queries(table)
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        from autogluon_case.engine import hardware
+        from autogluon_case.engine.scoring import load_scorer
+
         table, row_format = self._fitted_table(X), self.prompt_.row_format()
         device = hardware.choose_device(hardware.if_present(self.device))
         scorer = load_scorer(self.prompt_.source, device, hardware.choose_dtype(self.dtype, device))

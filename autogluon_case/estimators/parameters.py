@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from autogluon_case.encoders.recipes import check_count
-from autogluon_case.engine import hardware
+from autogluon_case.engine.threads import limit_threads
 from autogluon_case.estimators.base import TableEstimator
 from autogluon_case.planning.sources import Model
 
@@ -58,4 +58,4 @@ class EmbeddingParameters(TableEstimator):
     def _threads(self) -> AbstractContextManager[None]:
         if self.num_cpus is not None:
             check_count("num_cpus", self.num_cpus, 1)
-        return hardware.limit_threads(self.num_cpus)
+        return limit_threads(self.num_cpus)

@@ -12,7 +12,6 @@ from autogluon_case.encoders.projection import SAMPLE_ROWS
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.encoders.sets import EncoderSet
-from autogluon_case.engine import hardware
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, judged, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
@@ -225,6 +224,8 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     def _dtype(self) -> str:
         """As asked for, or "int8" where that is the best choice."""
+        from autogluon_case.engine import hardware
+
         if self.ray_workers is None:  # Ray's workers have hardware of their own.
             hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
             if self.dtype == "auto" and hardware.is_faster_in_int8(device):

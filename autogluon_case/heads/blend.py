@@ -51,7 +51,8 @@ class Blend(Head):
         self.forest: forest.Forest | None = None
         self.weights, weight = np.ones(1), weight / weight.mean()
         fewest = min(y.sum(), len(y) - y.sum()) / 2 if self.output.revises else len(y)
-        if fewest >= FEWEST_ROWS and len(rows) >= min(len(y), ENOUGH_ROWS) and deadline.left > 0:
+        has_rows = fewest >= FEWEST_ROWS and len(rows) >= min(len(y), ENOUGH_ROWS)
+        if has_rows and self.size.blends and deadline.left > 0:
             kept = some_rows(self._strata(y[rows]), ENOUGH_ROWS, self.seed)
             rows, scores = rows[kept], scores[kept]
             goal = Goal(self.output.targets(y, weight), weight, folds).take(rows)

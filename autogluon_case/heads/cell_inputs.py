@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 
 from autogluon_case.encoders.blocks import Blocks, CellVectors
-from autogluon_case.heads.cell_networks import FrozenCells, LearnedCells
 from autogluon_case.storage.state import record
 
 HASHES, NUMBERS = "cells of hashes", "cells of numbers"
@@ -32,9 +30,6 @@ class FrozenInputs:
 
     def __call__(self, blocks: Blocks) -> CellVectors:
         return CellVectors(blocks[self.name].index, blocks[self.name].table.astype(np.float32))
-
-    def first_layer(self, width: int) -> FrozenCells:
-        return FrozenCells(torch.tensor(self.means), self.spread, width)
 
 
 @record("learned cells")
@@ -62,6 +57,3 @@ class LearnedInputs:
         numbers = np.nan_to_num(numbers, posinf=0, neginf=0).clip(-10, 10)
         values = np.stack([codes, numbers.ravel()], axis=1).astype(np.float32)
         return CellVectors(np.arange(codes.size).reshape(numbers.shape), values)
-
-    def first_layer(self, width: int) -> LearnedCells:
-        return LearnedCells(len(self.means), len(self.levels), width)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.engine.hardware import count_threads
+from autogluon_case.engine.threads import count_threads
 from autogluon_case.heads.base import Deadline, Goal
 from autogluon_case.heads.points import Points, along, principal_axes
 from autogluon_case.storage.state import record

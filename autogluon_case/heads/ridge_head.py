@@ -1,6 +1,6 @@
 """The ridge head: it adds up what the embedding, the n-grams and the table's columns each tell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,16 +24,25 @@ _WORDS_PRIOR = 0.1  # In short cells, words mostly repeat what the characters te
 @record("probe size")
 @dataclass(frozen=True)
 class ProbeSize:
-    """How much a probe reads: its rows, its kernels' landmarks, and which n-grams."""
+    """How much a probe reads: its rows, its kernels' landmarks, and which n-grams.
+
+    Unless it ``blends``, the ridge is its only head.
+    """
 
     rows: int
     landmarks: int
     reads_characters: bool = True
+    blends: bool = True
 
     @classmethod
     def full(cls, n_rows: int) -> "ProbeSize":
         affordable = _MOST_KERNEL_CELLS // n_rows
         return cls(n_rows, min(_LANDMARKS, affordable) if affordable >= FEWEST_LANDMARKS else 0)
+
+    def quicker(self) -> list["ProbeSize"]:
+        """Itself, and those that predict ever faster."""
+        alone = replace(self, blends=False)
+        return [self, alone, replace(alone, landmarks=0)]
 
     def __str__(self) -> str:
         kernels = f"kernels on {self.landmarks:,} of them" if self.landmarks else "no kernel"

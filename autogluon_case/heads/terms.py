@@ -1,7 +1,8 @@
 """The terms that a probe adds up. Each makes a matrix for the solver, and keeps what it learnt."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +32,15 @@ class Linear:
         return blocks[self.name] @ self.coefficients
 
 
+class _Points(NamedTuple):
+    blocks: list[Block]
+    squares: np.ndarray  # Of each row's length.
+
+
+def _squares(blocks: list[Block]) -> np.ndarray:
+    return np.sum([row_norms(block, squared=True) for block in blocks], axis=0)
+
+
 @record("kernel term")
 class Kernel:
     """An RBF kernel on some blocks side by side, through its values at ``landmarks`` rows.
@@ -51,24 +61,30 @@ class Kernel:
         chosen = [blocks[name][self._rows] for name in self.names]
         self.landmarks = [b if sparse.issparse(b) else b.astype(np.float16) for b in chosen]
         self.unit = 1.0
-        distances = self._distances(self._points(), self._points())
+        points = self._points(np.dtype(np.float32))
+        distances = self._distances(points.blocks, points)
         # Where all rows are alike, their distances are only rounding.
-        size = (
-            1.0 if self.by_angle else sum(row_norms(b, squared=True).mean() for b in self._points())
-        )
+        size = 1.0 if self.by_angle else points.squares.mean()
         self.unit = float(distances.mean()) if distances.mean() > 1e-4 * size + 1e-8 else np.inf
         self._root = inverse_root(np.exp(-self.sharpness / self.unit * distances))
         return self._times(blocks, self._root)
 
     def keep(self, values: np.ndarray) -> None:
         self.coefficients = self._root @ values
-        del self._root, self._rows
+        del self._root, self._rows, self._in_floats
 
     def scores(self, blocks: Blocks) -> np.ndarray:
         return self._times(blocks, self.coefficients)
 
-    def _points(self, dtype: Any = np.float32) -> list[Block]:
-        return [block.astype(dtype) for block in self.landmarks]
+    @cached_property
+    def _in_floats(self) -> dict[np.dtype, _Points]:
+        return {}
+
+    def _points(self, dtype: np.dtype) -> _Points:
+        if dtype not in self._in_floats:
+            blocks = [block.astype(dtype) for block in self.landmarks]
+            self._in_floats[dtype] = _Points(blocks, _squares(blocks))
+        return self._in_floats[dtype]
 
     def _times(self, blocks: Blocks, right: np.ndarray) -> np.ndarray:
         """The kernel between the rows and the landmarks, times ``right``."""
@@ -82,14 +98,12 @@ class Kernel:
             product[start : start + _ROWS_AT_ONCE] = np.exp(kernel, out=kernel) @ right
         return product
 
-    def _distances(self, rows: list[Block], points: list[Block]) -> np.ndarray:
+    def _distances(self, rows: list[Block], points: _Points) -> np.ndarray:
         """Squared."""
-        dots = np.zeros((rows[0].shape[0], points[0].shape[0]), dtype=rows[0].dtype)
-        for one, other in zip(rows, points, strict=True):
+        dots = np.zeros((rows[0].shape[0], len(points.squares)), dtype=rows[0].dtype)
+        for one, other in zip(rows, points.blocks, strict=True):
             dots += safe_sparse_dot(one, other.T, dense_output=True)
-        left, right = (
-            np.sum([row_norms(b, squared=True) for b in side], axis=0) for side in (rows, points)
-        )
+        left, right = _squares(rows), points.squares
         if self.by_angle:
             dots /= np.sqrt(left + 1e-9)[:, None]
             dots /= np.sqrt(right + 1e-9)

@@ -31,6 +31,7 @@ SHARES = {
     # Of the probe's time:
     "without the holdout": 0.4,  # Then it learns again, from those rows too.
     "whether it is 0": 0.5,
+    "before it is timed": 0.6,  # Under infer_limit, which may call for a leaner one.
     "scale": 0.15,
     "variances": 0.5,
     "variances on a sample": 0.3,
@@ -39,8 +40,10 @@ SHARES = {
     "readers": 0.6,
     "kernel": 0.8,  # The forest has the rest.
     "column weights": 0.15,  # Of that, each time that they are learnt.
-    # Of infer_limit:
+    # Of infer_limit, less twice the time of the stock features:
     "new row": 2 / 3,
+    # Of what the features leave of it:
+    "probe of a row": 0.75,  # AutoGluon wraps each prediction, and wants some to spare.
 }
 
 FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
@@ -103,6 +106,10 @@ class Budget:
     def for_new_rows(self, infer_limit: float | None, batch_rows: int | None) -> "Budget":
         seconds = SHARES["new row"] * (infer_limit or np.inf)
         return replace(self, row_seconds=seconds, batch_rows=batch_rows or self.batch_rows)
+
+    def beside_stock_features(self, row_seconds: float) -> "Budget":
+        """Packing our blocks and the leanest probe take about as long again as those."""
+        return replace(self, row_seconds=self.row_seconds - 2 * SHARES["new row"] * row_seconds)
 
     def stopwatch(self) -> "Stopwatch":
         return Stopwatch(self.clock)

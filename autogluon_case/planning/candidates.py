@@ -17,11 +17,13 @@ from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.prompt import MAX_POOLED_COLUMNS, Prompt
 from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sets import EncoderSet
+from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import suits_int8
-from autogluon_case.engine.loading import text_config
+from autogluon_case.engine.checkpoint import sizes_of
 from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend, count_layers
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.engine.token_means import TokenMeans
+from autogluon_case.engine.token_table import has_table
 from autogluon_case.planning.budget import TIMED_ROWS
 from autogluon_case.planning.catalogue import entry_of
 from autogluon_case.table.cells import LONG_CELL_CHARS, MAX_CELL_CHARS
@@ -150,7 +152,11 @@ class Reader(ABC):
         if candidate.depth or not self.layers:
             return self._with_layers(candidate)
         chars = candidate.cell_tokens or LONG_CELL_CHARS
-        return self._cellwise(TokenMeans(self.source), candidate, chars)
+        return self._cellwise(self._token_means, candidate, chars)
+
+    @cached_property
+    def _token_means(self) -> TokenMeans:
+        return TokenMeans.at(self.source, self.request.dtype == "int8" and suits_int8(self.source))
 
     @abstractmethod
     def _full_depth(self) -> tuple[int, tuple[float, ...]]: ...
@@ -172,6 +178,8 @@ class _SentenceReader(Reader):
             dtype = "float32"
         RECIPES["plain"].override(**request.settings)  # This checks them.
         self._model = replace(SentenceBackend.at(source), dtype=dtype)
+        if dtype == "int8":
+            self._model = BertBackend.like(self._model) or self._model
         self.has_fixed_depth = request.depth != "auto" or not self.layers
         super().__init__(source, request, request.columns)
 
@@ -209,8 +217,8 @@ class CausalReader(Reader):
         prompt.row_format()  # Refuses too wide a table.
         is_paper = recipe.row_format == "paper"
         int8 = request.dtype == "int8" and not is_paper and suits_int8(source)
-        self._prompt = replace(prompt, int8=int8)
-        self.layers = text_config(source).num_hidden_layers
+        self._prompt = replace(prompt, int8=int8, rounds_tokens=int8 and has_table(source))
+        self.layers = sizes_of(source).layers
         self.has_fixed_depth = (
             request.depth != "auto" or settings["readout"] is not None or is_paper
         )

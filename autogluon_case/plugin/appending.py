@@ -9,15 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import torch
 from autogluon.common.features.feature_metadata import FeatureMetadata
 from autogluon.common.features.infer_types import get_type_map_raw
 from autogluon.common.features.types import S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM
 from autogluon.features.generators import AbstractFeatureGenerator
 
-from autogluon_case.engine.hardware import limit_threads
+from autogluon_case.engine.threads import count_threads, limit_threads
 from autogluon_case.locking import LOCK
-from autogluon_case.planning.budget import Budget
+from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import side_column
 from autogluon_case.plugin.priming import priming_rows
 from autogluon_case.plugin.side_column import Carrier, Columns
@@ -111,7 +110,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
     ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
         budget = Budget().within(kwargs.get("time_limit"))
         task, self.task = self.task or Task(y, kwargs.get("problem_type"), budget), None
-        fewer_cpus = task.num_cpus and task.num_cpus < torch.get_num_threads()
+        fewer_cpus = task.num_cpus and task.num_cpus < count_threads()
         self.num_cpus_ = task.num_cpus if fewer_cpus else None
         self.composes_text_, self.reads_lists_, self.carrier_ = True, True, Carrier()
         self.base_ = self._new_base(task, X)
@@ -132,6 +131,8 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         types = self.base_.feature_metadata.type_group_map_special if self.base_ else {}
         special = copy.deepcopy(dict(types))
         task.taken.update(out.columns)
+        if self.base_ and task.budget.row_seconds < np.inf:
+            task = replace(task, budget=self._budget_beside_base(X, table, task.budget))
         added = self._fit_or_recall(rows, labels, table, task, report)
         task.taken.update(added.columns)
         self._packed = [*packed, added.packed]
@@ -150,6 +151,14 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         added = self._add_or_recall(table)
         out = pd.concat([out, added.columns], axis=1, copy=False)
         return self._send(out, [*packed, added.packed])
+
+    def _budget_beside_base(self, X: pd.DataFrame, table: Table, budget: Budget) -> Budget:
+        batch = slice(min(budget.batch_rows, 4 * TIMED_ROWS))
+
+        def transform() -> float:
+            return len(self._from_base(X[batch], table.take(batch), self.base_.transform)[0])
+
+        return budget.beside_stock_features(budget.stopwatch()("stock features", transform))
 
     def _infer_feature_metadata_in(self, X: pd.DataFrame) -> FeatureMetadata:
         """The base infers the special types, from the columns as it gets them."""

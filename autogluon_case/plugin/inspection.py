@@ -8,7 +8,6 @@ import pandas as pd
 from autogluon.common.features.types import S_TEXT_NGRAM
 from autogluon.tabular import TabularPredictor
 
-from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.estimators.probe import ProbeEstimator
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.inspection.explanation import Explanation, explain_rows
@@ -38,8 +37,7 @@ def prompt_text(predictor: TabularPredictor, rows: pd.DataFrame | None = None) -
     transformer = _transformer(predictor)
     if rows is not None:
         return "\n\n".join(transformer.prompts(rows))
-    ids = transformer.prefix_ids_
-    return str(load_tokenizer(transformer.encoder_.source).decode(ids)) if ids else ""
+    return transformer.encoder_.context_text()
 
 
 def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:

@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
-import torch
 from autogluon.core.callbacks import EarlyStoppingCountCallback
 
 from autogluon_case.planning.budget import MOST_ROWS_BAGGED, can_afford_bagging
@@ -53,6 +52,8 @@ def add(hyperparameters: dict[Any, Any], keys: list[str]) -> None:
 
 def can_run_tabicl() -> bool:
     """On a CPU it is too slow to add unasked."""
+    import torch
+
     return find_spec("tabicl") is not None and torch.cuda.is_available()
 
 
@@ -65,8 +66,11 @@ def most_features(keys: list[str]) -> int | None:
 
 def learn_the_holdout(hyperparameters: dict[Any, Any], weight_column: str | None) -> None:
     """Has the probe learn from AutoGluon's own holdout too, once it has predicted it."""
+    tell_probe(hyperparameters, learns_holdout=True, weight_column=weight_column)
+
+
+def tell_probe(hyperparameters: dict[Any, Any], **own: Any) -> None:
     models = _first_level(hyperparameters)
-    own = {"learns_holdout": True, "weight_column": weight_column}
     for key in models.keys() & {PROBE, CASEProbeModel}:
         models[key] = [own | config for config in _as_list(models[key])]
 

@@ -5,12 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine.bundle import write_bundle
+from autogluon_case.engine.bundle import Need, write_bundle
 from autogluon_case.engine.source import BUNDLES, ModelSource
 from autogluon_case.plugin.appending import AppendingGenerator, nested
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
@@ -23,30 +22,33 @@ def fitted_generators(generator: Any) -> list[AppendingGenerator]:
 
 
 def sources_of(generator: Any) -> list[ModelSource]:
-    return [encoder.source for encoder in _encoders(generator)]
+    return [encoder.source for encoder, _ in _encoders(generator)]
 
 
 def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> None:
     """Sends one row, which no cache can hold, through the features and the models."""
-    row = pd.DataFrame(np.nan, [0], predictor.original_features).astype(object)
+    usual = {
+        n: c.typical for each in fitted_generators(generator) for n, c in each.spec_.columns.items()
+    }
+    row = pd.DataFrame([[usual.get(name) for name in predictor.original_features]])
+    row.columns = pd.Index(predictor.original_features)
     for transformer in _transformers(generator):
         words = dict.fromkeys(transformer.columns_, uuid.uuid4().hex)
         transformer.transform(pd.DataFrame(words, [0]))
     # A user's own generator may refuse a blank row. It then warms up on the first real one.
     with suppress(KeyError, TypeError, ValueError):
-        predictor.predict_multi(row.infer_objects(), models=models)
+        predictor.predict_multi(row, models=models)
 
 
 def pack(folder: Path, generator: Any, models: list[Any]) -> None:
     """Puts the weights in ``folder``, and cuts the generator's and the models' ties."""
-    backends = [encoder.backend(Runtime()) for encoder in _encoders(generator)]
-    backends += [backend for model in models for backend in model.prepare_to_deploy()]
-    needs = [(backend.source, backend.layers_loaded) for backend in backends]
-    for source in {source for source, _ in needs}:
-        counts = [layers for other, layers in needs if other == source]
-        most = None if None in counts else max(filter(None, counts))
-        write_bundle(source, most, folder / BUNDLES / source.bundle_name)
-    for source, _ in needs:
+    needs = [encoder.need(runtime) for encoder, runtime in _encoders(generator)]
+    needs += [Need(backend) for model in models for backend in model.prepare_to_deploy()]
+    sources = [need.backend.source for need in needs]
+    for source in set(sources):
+        own = [need for need in needs if need.backend.source == source]
+        write_bundle(own, folder / BUNDLES / source.bundle_name)
+    for source in sources:
         if source.is_local:
             vars(source)["name"] = Path(source.name).name
         source.look_near(folder, folder)
@@ -70,14 +72,15 @@ def _without_folder(model: Any) -> Any:
     return Path(model).name if model and Path(model).is_absolute() else model
 
 
-def _encoders(generator: Any) -> list[Any]:
-    encoders: list[Any] = []
+def _encoders(generator: Any) -> list[tuple[Any, Runtime]]:
+    """Each with the dtype that it is asked to run in."""
+    encoders: list[tuple[Any, Runtime]] = []
     for each in fitted_generators(generator):
         if isinstance(each, CellFeatureGenerator):
-            encoders += each.encoders_.values()
-            encoders += [each.transformer_.encoder_] if each.transformer_ else []
+            own = [each.transformer_.encoder_] if each.transformer_ else []
+            encoders += [(encoder, Runtime()) for encoder in (*each.encoders_.values(), *own)]
         elif transformer := getattr(each, "transformer_", None):
-            encoders += transformer.encoder_.parts
+            encoders += [(p, Runtime(dtype=transformer.dtype)) for p in transformer.encoder_.parts]
     return encoders
 
 

@@ -91,9 +91,8 @@ def whole_vectors(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
 def hashable(frame: pd.DataFrame) -> pd.DataFrame:
     """Lists and bytes become text: AutoGluon's own generators fail on them."""
     frame = frame.copy(deep=False)
-    for name in frame.columns[frame.dtypes == "object"]:
-        column = frame[name]
-        if pd.api.types.infer_dtype(column) != "string":
+    for name, column in list(frame.items()):
+        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
             boxed = np.array([isinstance(value, _CONTAINERS) for value in column], dtype=bool)
             if boxed.any():
                 values = column.to_numpy(copy=True)
@@ -105,8 +104,9 @@ def hashable(frame: pd.DataFrame) -> pd.DataFrame:
 def composed(frame: pd.DataFrame) -> pd.DataFrame:
     """One spelling of each Unicode text, or AutoGluon would take "é" and "e\u0301" for two."""
     frame = frame.copy(deep=False)
-    for name, column in frame.select_dtypes(["object", "string", "category"]).items():
-        texts = (value for value in column.unique() if isinstance(value, str))
+    for name, column in list(frame.items()):
+        may_hold_text = column.dtype == object or column.dtype in ("string", "category")
+        texts = (v for v in column.unique() if isinstance(v, str)) if may_hold_text else ()
         spelt = {t: c for t in texts if (c := unicodedata.normalize("NFC", t)) != t}
         if spelt:
             dtype = "category" if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype

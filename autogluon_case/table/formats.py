@@ -6,10 +6,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from tokenizers import Tokenizer
 
 from autogluon_case.locking import LOCK, locked
 from autogluon_case.table.cells import cell_text
@@ -26,11 +27,13 @@ Tokens = list[int]
 
 
 @locked  # A call changes the tokenizer's settings.
-def encode_texts(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[Tokens]:
-    """No special token is added, and one that is spelt out in a text stays text."""
+def encode_texts(tokenizer: Any, texts: Sequence[str]) -> list[Tokens]:
+    """By one of transformers or of tokenizers. No special token is added, and one that is spelt
+    out in a text stays text.
+    """
     if not texts:
         return []
-    if backend := getattr(tokenizer, "backend_tokenizer", None):
+    if isinstance(backend := getattr(tokenizer, "backend_tokenizer", tokenizer), Tokenizer):
         # Twice as fast as through transformers, which also works out each token's place.
         backend.no_truncation()
         backend.no_padding()

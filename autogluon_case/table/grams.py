@@ -27,7 +27,8 @@ def count_grams(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
     numbers: dict[str, int] = {}
     codes = [numbers.setdefault(text, len(numbers)) for text in texts]
     parts = [_count(part, unit) for part in split_by_length(list(numbers), _CHARS_AT_ONCE)]
-    counts = sparse.vstack(parts, format="csr") if parts else unpacked(np.empty(0, np.uint32), [0])
+    parts = parts or [unpacked(np.empty(0, np.uint32), [0])]
+    counts = sparse.vstack(parts, format="csr") if len(parts) > 1 else parts[0]
     return counts if len(numbers) == len(texts) else counts[codes]
 
 

@@ -13,7 +13,8 @@ import torch
 
 from autogluon_case.encoders.recipes import check_count, find_recipe
 from autogluon_case.engine import hardware
-from autogluon_case.engine.loading import load_model, load_tokenizer, window
+from autogluon_case.engine.checkpoint import sizes_of
+from autogluon_case.engine.loading import load_model, load_tokenizer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.training.corpus import Tables, TrainingTable, fingerprint, list_tables
@@ -93,8 +94,8 @@ def train_tlm(
 
     corpus = list_tables(tables)
     source = ModelSource.pin(base_model)
-    if max_tokens > window(source):
-        raise ValueError(f"max_tokens={max_tokens} is past the model's window of {window(source)}.")
+    if max_tokens > (window := sizes_of(source).window):
+        raise ValueError(f"max_tokens={max_tokens} is past the model's window of {window}.")
     chosen = find_recipe(recipe, source)
     settings = counts | {
         "base_model": source.revision,

@@ -13,7 +13,7 @@ from autogluon.core.utils.exceptions import ConstraintViolationError, TimeLimitE
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.hardware import limit_threads
+from autogluon_case.engine.threads import limit_threads
 from autogluon_case.heads.base import Examples, Head, TimeBudgetError
 from autogluon_case.heads.recall import Recall
 from autogluon_case.planning.budget import Budget

@@ -22,7 +22,7 @@ from autogluon_case.heads.outputs import Output, for_classes
 from autogluon_case.heads.probe_memory import peak_bytes
 from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
-from autogluon_case.planning.budget import TIMED_ROWS, Budget
+from autogluon_case.planning.budget import SHARES, TIMED_ROWS, Budget
 from autogluon_case.planning.sizing import size_probe
 from autogluon_case.plugin.models.base import HeadModel
 from autogluon_case.storage.state import stable_name
@@ -42,6 +42,7 @@ class CASEProbeModel(HeadModel):
     """
 
     model: Blend | Hurdle
+    _steps_down = 0  # Taken to keep infer_limit.
 
     ag_key = "CASE-PROBE"
     ag_name = "CASEProbe"
@@ -62,17 +63,30 @@ class CASEProbeModel(HeadModel):
         super()._fit(X, y, **kwargs)
         logger.info(f"\tThe probe blends {self.model.describe()}.")
         if self._is_cut:
-            logger.info(f"\tTo keep its time limit, the probe reads {self.model.size}.")
+            logger.info(f"\tTo keep the limits, the probe reads {self.model.size}.")
 
     def _fit_head(
         self, train: Examples, valid: Examples | None, budget: Budget, gpu: bool
     ) -> Blend | Hurdle:
-        size = self._size(train, budget)
-        self._is_cut = size != ProbeSize.full(int(np.count_nonzero(train.weight)))
-        seed = self.params["random_state"] or 0
-        head = head_for(self._new_output(train.y), train.y, train.weight, size, seed)
-        head.fit(*train, budget)
-        return head
+        seed, most = self.params["random_state"] or 0, self.params.get("row_seconds")
+        while True:
+            share = budget if most is None else budget.part("before it is timed")
+            size, *leaner = self._size(train, share).quicker()[self._steps_down :]
+            self._is_cut = size != ProbeSize.full(int(np.count_nonzero(train.weight)))
+            head = head_for(self._new_output(train.y), train.y, train.weight, size, seed)
+            head.fit(*train, share)
+            if most is None or not leaner or self._is_quick(head, train, most, budget):
+                return head
+            self._steps_down += 1
+
+    def _is_quick(self, head: Blend | Hurdle, train: Examples, most: float, budget: Budget) -> bool:
+        count = min(self.params_aux.get("predict_1_batch_size") or 1, TIMED_ROWS, len(train.y))
+        blocks = train.blocks.take(slice(count))
+
+        def predict() -> float:
+            return len(head.predict(blocks, count))
+
+        return budget.stopwatch()("probe", predict, predict) <= SHARES["probe of a row"] * most
 
     def _size(self, train: Examples, budget: Budget) -> ProbeSize:
         n_outputs = self._new_output(train.y).n_outputs

@@ -5,7 +5,6 @@ import inspect
 import logging
 from typing import Any
 
-import torch
 from autogluon.common.utils.decorators import apply_presets
 from autogluon.common.utils.resource_utils import ResourceManager
 from autogluon.tabular import TabularPredictor
@@ -94,6 +93,8 @@ def _fit_with_ours(
 
 
 def _device(num_gpus: float) -> str | None:
+    import torch
+
     if num_gpus == 0:
         return "cpu"
     return "cuda:0" if num_gpus <= 1 and torch.cuda.is_available() else None

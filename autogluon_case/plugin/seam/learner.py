@@ -229,6 +229,8 @@ def _add_embedding_time(
         infer_limit=None if infer_limit is None else max(1e-9, infer_limit - embedding),
     )
     learner.preprocess_1_time += embedding
+    if left is not None:
+        portfolio.tell_probe(job.options["hyperparameters"], row_seconds=left)
     logger.info(f"\tCASE adds {1000 * embedding:.3g} ms to embed each new row.")
     return left
 

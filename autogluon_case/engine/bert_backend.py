@@ -1,0 +1,154 @@
+"""A sentence model of BERT's usual make, on our own pass. It needs no transformers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autogluon_case.engine import checkpoint, hub, prepared
+from autogluon_case.engine.hub import ModelUnavailableError
+from autogluon_case.engine.prepared import Prepared
+from autogluon_case.engine.rows import Row
+from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend
+from autogluon_case.engine.token_table import has_table, token_table
+from autogluon_case.locking import locked
+from autogluon_case.storage.state import record
+from autogluon_case.table.formats import encode_texts
+
+if TYPE_CHECKING:
+    from autogluon_case.engine.bert import Bert
+
+_MARKS = 2  # [CLS] and [SEP].
+_POOLINGS = {"mean": "mean", "cls": "cls", "pooling_mode_mean_tokens": "mean"}
+_POOLINGS["pooling_mode_cls_token"] = "cls"
+_BATCH_TOKENS = 768
+
+
+@record("bert model")
+@dataclass(frozen=True)
+class BertBackend(SentenceBackend):
+    """Always in int8. ``longest`` is the most tokens that the model's own files allow."""
+
+    pooling: str = "mean"
+    normalises: bool = False
+    longest: int = MAX_SENTENCE_TOKENS
+
+    @classmethod
+    def like(cls, model: SentenceBackend) -> "BertBackend | None":
+        """None unless sentence-transformers would do just what our pass does."""
+        from autogluon_case.engine.bert_loops import LANES
+
+        def settings(name: str) -> Any:
+            return checkpoint.settings_of(model.source, name)
+
+        config, modules, own = map(
+            settings, ("config.json", hub.MODULES, "sentence_bert_config.json")
+        )
+        kinds = [module["type"].rpartition(".")[2] for module in modules]
+        if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
+            return None
+        pooling = settings(f"{modules[1]['path']}/config.json")
+        modes = [str(pooling.get("pooling_mode"))] * ("pooling_mode" in pooling)
+        modes += [name for name, is_on in pooling.items() if "_mode_" in name and is_on]
+        is_usual = (
+            (config.get("model_type"), config.get("hidden_act")) == ("bert", "gelu")
+            and config.get("position_embedding_type", "absolute") == "absolute"
+            and config["hidden_size"] % (LANES * config["num_attention_heads"]) == 0
+            and not (config.get("is_decoder") or own.get("do_lower_case") or model.has_template)
+            and not settings("config_sentence_transformers.json").get("default_prompt_name")
+            and pooling.get("include_prompt", True)
+            and len(modes) == 1
+            and modes[0] in _POOLINGS
+            and has_table(model.source)
+            and "embeddings.LayerNorm.weight" in checkpoint.weights_of(model.source)
+            and checkpoint.own_tokenizer(model.source).num_special_tokens_to_add(False) == _MARKS
+        )
+        if not is_usual:
+            return None
+        longest = own.get("max_seq_length") or settings("tokenizer_config.json").get(
+            "model_max_length"
+        )
+        places = config["max_position_embeddings"]
+        return cls(
+            model.source,
+            model.prompt,
+            dtype="int8",
+            pooling=_POOLINGS[modes[0]],
+            normalises=len(kinds) == 3,
+            longest=min(longest or places, places),
+        )
+
+    @property
+    def max_tokens(self) -> int:
+        return min(
+            self.longest,
+            self.cell_tokens + self._count_added() if self.cell_tokens else MAX_SENTENCE_TOKENS,
+        )
+
+    def model_key(self) -> tuple[object, ...]:
+        """A checkpoint is loaded whole, and serves every depth."""
+        is_held = prepared.is_held(self.source, self._name)
+        return type(self), self.source, is_held and self.depth, *self.resolve()
+
+    def load(self) -> "Bert":
+        from autogluon_case.engine import threads, workers
+        from autogluon_case.engine.bert import Bert
+
+        tokens = token_table(self.source, True)
+        if held := prepared.read(self.source, self._name, "pt"):
+            return Bert.restored(tokens, held)
+        config = {"layer_norm_eps": 1e-12} | checkpoint.settings_of(self.source, "config.json")
+        try:
+            with workers.side_by_side(threads.count_threads()):
+                return Bert.rounded(tokens, checkpoint.weights_of(self.source), config)
+        except KeyError as error:
+            raise ModelUnavailableError(
+                f"{self.source.name!r} is missing the weights {error}. Download or save it again."
+            ) from error
+
+    def prepared(self, contexts: Sequence[Sequence[Row]]) -> dict[str, Prepared]:
+        model = self.model()
+        return {self._name: model.prepared(self.depth)} | model.tokens.prepared()
+
+    def compute(self, prefix: Row, items: Sequence[str]) -> np.ndarray:
+        from autogluon_case.engine import workers
+        from autogluon_case.engine.batcher import Batcher
+
+        model, rows, depth = self.model(), self.token_ids(items), self.depth
+
+        def pooled(numbers: list[int]) -> np.ndarray:
+            states, ends = model.states([rows[n] for n in numbers], depth)
+            if self.pooling == "cls":
+                return states[ends[:-1]]
+            return np.array([own.mean(axis=0) for own in np.split(states, ends[1:-1])])
+
+        device, width = self.resolve()[0], checkpoint.sizes_of(self.source).width
+        batcher = Batcher(device, width, _BATCH_TOKENS)
+        vectors = batcher.run(rows, pooled, workers.count(device, width), "packed")
+        if self.normalises:
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        return vectors
+
+    @locked  # A call changes the tokenizer's settings.
+    def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        most, tokenizer = self.max_tokens, checkpoint.own_tokenizer(self.source)
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(most)
+        tokenizer.encode_special_tokens = True
+        prompted = [(self.prompt or "") + text for text in texts]
+        return [each.ids for each in tokenizer.encode_batch_fast(prompted)]
+
+    def keys(self, prefix: Row, items: Sequence[str], dtype: str) -> list[bytes]:
+        return super().keys(prefix, items, "int8, own pass")
+
+    def for_timing(self) -> "BertBackend":
+        return self
+
+    @property
+    def _name(self) -> str:
+        return f"bert-{self.depth}"
+
+    def _count_added(self) -> int:
+        prompt = encode_texts(checkpoint.own_tokenizer(self.source), [self.prompt or ""])[0]
+        return _MARKS + len(prompt)
