@@ -94,7 +94,7 @@ def test_only_the_layers_in_use_are_loaded(deep, monkeypatch, depth):
     )
     memory.models.clear()
     deep(depth=depth).fit(*distinct(20))
-    assert len(built) == max(1, depth)
+    assert len(built) == depth
 
 
 def test_depth_0_is_the_mean_of_the_token_embeddings(transformer, embedded):

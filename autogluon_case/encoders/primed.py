@@ -59,7 +59,7 @@ class PrimedEncoder(ModelEncoder):
 
     def backend(self, runtime: Runtime) -> CausalBackend:
         dtype = "int8" if self.prompt.int8 and runtime.dtype == "auto" else runtime.dtype
-        readout, rounds_tokens = self.prompt.readout(), self.prompt.rounds_tokens
+        readout, rounds_tokens = self.prompt.readout(), self.prompt.is_direct
         return runtime.place(CausalBackend(self.source, readout, rounds_tokens, dtype=dtype))
 
     def need(self, runtime: Runtime) -> Need:

@@ -7,10 +7,9 @@ import numpy as np
 
 from autogluon_case.encoders.context import ContextChooser, Room, row_key
 from autogluon_case.encoders.recipes import Recipe
-from autogluon_case.engine.checkpoint import sizes_of
+from autogluon_case.engine.checkpoint import DirectTokenizer, sizes_of
 from autogluon_case.engine.loading import load_tokenizer
 from autogluon_case.engine.readout import Query, Readout
-from autogluon_case.engine.saved_tokenizer import tokenizer_of
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import FORMATS, RowFormat, Tokens
@@ -33,7 +32,8 @@ class Prompt:
     seed: int
     depth: int | None = None  # Scales the recipe's read-out to end on this layer.
     int8: bool = False  # What dtype="auto" meant at fit. The vectors differ a little.
-    rounds_tokens: bool = False  # Whether int8 takes in the token embeddings too.
+    # Its tokenizer and token embeddings are read without transformers, and int8 rounds those too.
+    is_direct: bool = False
 
     @classmethod
     def for_table(
@@ -56,7 +56,7 @@ class Prompt:
         return sizes_of(self.source).window - self.row_tokens
 
     def tokenizer(self) -> Any:
-        return (tokenizer_of if self.rounds_tokens else load_tokenizer)(self.source)
+        return (DirectTokenizer if self.is_direct else load_tokenizer)(self.source)
 
     def row_format(self) -> RowFormat:
         sizes = self.recipe.cell_tokens, self.row_tokens

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from autogluon_case.engine import prepared
+from autogluon_case.engine import checkpoint, prepared
 from autogluon_case.engine.backend import Backend, Job
 from autogluon_case.engine.loading import is_plain, load_model, text_config
 from autogluon_case.engine.prepared import Prepared
 from autogluon_case.engine.readout import Query, Readout
 from autogluon_case.engine.rows import Row
-from autogluon_case.engine.saved_tokenizer import prepared_tokenizer
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.engine.token_table import token_table
 
@@ -77,7 +76,7 @@ class CausalBackend(Backend):
             return {}
         with self.at_work():
             own = {self._name: self.model().prepared(contexts)}
-        return own | token_table(self.source, True).prepared() | prepared_tokenizer(self.source)
+        return own | token_table(self.source, True).prepared()
 
     @property
     def _is_all_int8(self) -> bool:
@@ -122,8 +121,13 @@ def runs_on_our_decoder(source: ModelSource) -> bool:
     return is_plain(source) and decoder.is_supported(text_config(source))
 
 
+def may_suit_int8(source: ModelSource) -> bool:
+    """By its settings alone. Its accuracy was measured on the architectures of Llama and BERT."""
+    kind = checkpoint.settings_of(source, "config.json").get("model_type")
+    is_measured = kind == ("bert" if source.is_sentence_model else "llama")
+    return is_measured and checkpoint.sizes_of(source).width >= NARROWEST_IN_INT8
+
+
 def suits_int8(source: ModelSource) -> bool:
-    """Its accuracy was measured on the architectures of Llama and BERT."""
-    config, measured = text_config(source), "bert" if source.is_sentence_model else "llama"
-    runs = is_plain(source) if source.is_sentence_model else runs_on_our_decoder(source)
-    return config.model_type == measured and config.hidden_size >= NARROWEST_IN_INT8 and runs
+    runs = is_plain if source.is_sentence_model else runs_on_our_decoder
+    return may_suit_int8(source) and runs(source)

@@ -27,6 +27,24 @@ class Sizes(NamedTuple):
     window: int  # The longest sequence that the model reads.
 
 
+class DirectTokenizer:
+    """As much of one of transformers' as the plain and terse formats use."""
+
+    def __init__(self, source: ModelSource) -> None:
+        self.backend_tokenizer = own_tokenizer(source)
+
+    def __call__(self, text: str) -> dict[str, list[int]]:
+        return {"input_ids": self.backend_tokenizer.encode(text).ids}
+
+    @property
+    def bos_token_id(self) -> int | None:
+        self.backend_tokenizer.no_padding()
+        return next(iter(self("")["input_ids"]), None)
+
+    def decode(self, ids: list[int]) -> str:
+        return self.backend_tokenizer.decode(ids, skip_special_tokens=False)
+
+
 @lru_cache(maxsize=16)
 def sizes_of(source: ModelSource) -> Sizes:
     """Some architectures have names of their own for these, which transformers knows."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from autogluon_case.engine import checkpoint, loading, saved_tokenizer, token_table
+from autogluon_case.engine import checkpoint, loading, token_table
 from autogluon_case.locking import locked
 
 _VECTOR_BYTES = 1 << 28
@@ -43,7 +43,6 @@ vectors: LRUCache[bytes, np.ndarray] = LRUCache(
 def release() -> None:
     vectors.clear()
     loading.load_tokenizer.cache_clear()  # It remembers the words that it has read.
-    saved_tokenizer.load_saved.cache_clear()
     checkpoint.own_tokenizer.cache_clear()
     _unload()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):

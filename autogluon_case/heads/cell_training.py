@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from autogluon_case.encoders.blocks import CellVectors
 from autogluon_case.heads.base import Deadline, Examples, TimeBudgetError
 from autogluon_case.heads.cell_inputs import FrozenInputs
-from autogluon_case.heads.cell_networks import CellNetwork, FrozenCells, LearnedCells
+from autogluon_case.heads.networks import CellNetwork, FrozenCells, LearnedCells
 
 if TYPE_CHECKING:
     from autogluon_case.heads.cell_learner import CellLearner

@@ -1,10 +1,11 @@
 """What a trial has spent, and what it can still afford."""
 
+import sys
 from collections.abc import Callable
 
-from autogluon_case.planning.budget import SHARES
+from autogluon_case.planning.budget import SECONDS_TO_IMPORT, SECONDS_TO_LOAD, SHARES
 from autogluon_case.planning.candidates import Candidate, Kept
-from autogluon_case.planning.catalogue import entry_of
+from autogluon_case.planning.catalogue import BERT_MODELS, Entry, entry_of
 from autogluon_case.planning.costs import Costs
 
 _OVERRUN = 1.5  # A pass also loads its model, and is judged.
@@ -37,6 +38,12 @@ class Allowance:
         if not any(each.depth for each in kept):
             return True
         return self._to_finish(kept) <= self.left and self.costs.keeps_infer_limit(kept)
+
+    def can_load(self, entry: Entry) -> bool:
+        """Importing transformers is paid for only where some layers could run afterwards."""
+        is_imported = entry.name in BERT_MODELS or "transformers.modeling_utils" in sys.modules
+        seconds = SECONDS_TO_LOAD + (0 if is_imported else 2 * SECONDS_TO_IMPORT)
+        return not self.costs.is_timed or self.left > seconds
 
     def can_try(self, candidate: Candidate, kept: Kept) -> bool:
         """There must be enough to finish with it, and with those kept if it does not pay."""

@@ -18,7 +18,7 @@ from autogluon_case.encoders.prompt import MAX_POOLED_COLUMNS, Prompt
 from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine.bert_backend import BertBackend
-from autogluon_case.engine.causal import suits_int8
+from autogluon_case.engine.causal import may_suit_int8, suits_int8
 from autogluon_case.engine.checkpoint import sizes_of
 from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend, count_layers
 from autogluon_case.engine.source import ModelSource
@@ -63,6 +63,10 @@ class Request:
     @property
     def asks_for_states(self) -> bool:
         return self.recipe != "auto" or self.settings["readout"] is not None
+
+    def rounds(self, source: ModelSource) -> bool:
+        """Whether its token embeddings are read from its files, in int8."""
+        return self.dtype == "int8" and may_suit_int8(source) and has_table(source)
 
 
 class Candidate(NamedTuple):
@@ -156,7 +160,7 @@ class Reader(ABC):
 
     @cached_property
     def _token_means(self) -> TokenMeans:
-        return TokenMeans.at(self.source, self.request.dtype == "int8" and suits_int8(self.source))
+        return TokenMeans.at(self.source, self.request.rounds(self.source))
 
     @abstractmethod
     def _full_depth(self) -> tuple[int, tuple[float, ...]]: ...
@@ -174,12 +178,13 @@ class Reader(ABC):
 class _SentenceReader(Reader):
     def __init__(self, source: ModelSource, request: Request) -> None:
         self.layers, dtype = count_layers(source), request.dtype
-        if dtype == "auto" or (dtype == "int8" and not (self.layers and suits_int8(source))):
+        model = SentenceBackend.at(source)
+        own = BertBackend.like(model) if self.layers and request.rounds(source) else None
+        lacks_int8 = dtype == "int8" and not (own or (self.layers and suits_int8(source)))
+        if dtype == "auto" or lacks_int8:
             dtype = "float32"
         RECIPES["plain"].override(**request.settings)  # This checks them.
-        self._model = replace(SentenceBackend.at(source), dtype=dtype)
-        if dtype == "int8":
-            self._model = BertBackend.like(self._model) or self._model
+        self._model = own or replace(model, dtype=dtype)
         self.has_fixed_depth = request.depth != "auto" or not self.layers
         super().__init__(source, request, request.columns)
 
@@ -214,10 +219,9 @@ class CausalReader(Reader):
         settings = request.settings
         recipe = find_recipe(request.recipe, source).override(**settings)
         prompt = Prompt.for_table(request.table, source, recipe, request.target.name, request.seed)
-        prompt.row_format()  # Refuses too wide a table.
         is_paper = recipe.row_format == "paper"
-        int8 = request.dtype == "int8" and not is_paper and suits_int8(source)
-        self._prompt = replace(prompt, int8=int8, rounds_tokens=int8 and has_table(source))
+        self._prompt = replace(prompt, is_direct=not is_paper and request.rounds(source))
+        self._prompt.row_format()  # Refuses too wide a table.
         self.layers = sizes_of(source).layers
         self.has_fixed_depth = (
             request.depth != "auto" or settings["readout"] is not None or is_paper
@@ -259,6 +263,12 @@ class CausalReader(Reader):
             self._contexts[key] = context, chooser.rows_with(list(context.guard))
         return self._contexts[key]
 
+    @cached_property
+    def _runs_in_int8(self) -> bool:
+        """Asked late, since this imports transformers."""
+        is_paper = self._prompt.recipe.row_format == "paper"
+        return self.request.dtype == "int8" and not is_paper and suits_int8(self.source)
+
     def _full_depth(self) -> tuple[int, tuple[float, ...]]:
         return self._prompt.readout().depth, _CAUSAL_DEPTHS
 
@@ -274,6 +284,7 @@ class CausalReader(Reader):
             columns=list(columns),
             pooled_columns=[name for name in self._prompt.pooled_columns if name in columns],
             depth=candidate.depth,
+            int8=self._runs_in_int8,
         )
         return PrimedEncoder(prompt, self)
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import threading
 from collections.abc import Sequence
 from concurrent import futures
@@ -13,7 +12,7 @@ from autogluon_case.engine.hub import HubUnreachableError, ModelUnavailableError
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning import catalogue
-from autogluon_case.planning.budget import SECONDS_TO_IMPORT, SHARES, Budget
+from autogluon_case.planning.budget import SHARES, Budget
 from autogluon_case.planning.candidates import Reader, Request
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, LARGEST_MODELS, Entry, entry_of
 from autogluon_case.table.languages import Text, kind_of_text
@@ -143,9 +142,7 @@ def fetch(
         logger.info(f"CASE fetches {model}: {entry.megabytes:,} MB, licence {entry.licence}.")
     if not budget.is_limited:
         return ModelSource.pin(model, revision)
-    start_up = 0 if "transformers.modeling_utils" in sys.modules else SECONDS_TO_IMPORT
-    now = budget.clock() + start_up
-    if now >= budget.last_moment:
+    if (now := budget.clock()) >= budget.last_moment:
         raise TimeBudgetError("no time is left to load the model")
     download: futures.Future[ModelSource] = futures.Future()
 

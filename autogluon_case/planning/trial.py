@@ -5,7 +5,6 @@ from typing import Any
 from autogluon_case.encoders.run import Run
 from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.planning.allowance import Allowance
-from autogluon_case.planning.budget import SECONDS_TO_LOAD
 from autogluon_case.planning.candidates import (
     LONG_CELL_TOKENS,
     SHORT_CELL_TOKENS,
@@ -38,8 +37,7 @@ class Trial:
         for entry in self._roster.entries:
             if entry.is_large and not self._is_worth_fetching(entry, last):
                 continue
-            has_time = not allowance.costs.is_timed or allowance.left > SECONDS_TO_LOAD
-            if has_time and (reader := self._roster.open(entry)):
+            if allowance.can_load(entry) and (reader := self._roster.open(entry)):
                 try:
                     self._climb(reader, last if entry.is_large else None)
                 except (MemoryError, ModelUnavailableError) as error:

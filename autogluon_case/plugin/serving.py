@@ -26,16 +26,15 @@ def sources_of(generator: Any) -> list[ModelSource]:
 
 
 def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> None:
-    """Sends one row, which no cache can hold, through the features and the models."""
-    usual = {
-        n: c.typical for each in fitted_generators(generator) for n, c in each.spec_.columns.items()
-    }
+    """Sends a row that no cache can hold through the readers, and a usual one through all."""
+    specs = (each.spec_ for each in fitted_generators(generator))
+    usual = {name: column.typical for spec in specs for name, column in spec.columns.items()}
     row = pd.DataFrame([[usual.get(name) for name in predictor.original_features]])
     row.columns = pd.Index(predictor.original_features)
     for transformer in _transformers(generator):
         words = dict.fromkeys(transformer.columns_, uuid.uuid4().hex)
         transformer.transform(pd.DataFrame(words, [0]))
-    # A user's own generator may refuse a blank row. It then warms up on the first real one.
+    # A user's own generator may refuse one without text. It then warms up on the first real one.
     with suppress(KeyError, TypeError, ValueError):
         predictor.predict_multi(row, models=models)
 
