@@ -16,8 +16,9 @@ from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.inspection import explain, grouped_importance, plot_rows, prompt_text
 from autogluon_case.plugin.predictor import CASEPredictor
+from autogluon_case.plugin.trust import label_issues, novelty, similar_rows, text_report
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 __all__ = [
     "CASEClassifier",
     "CASEFeatureGenerator",
@@ -31,8 +32,12 @@ __all__ = [
     "TimeBudgetError",
     "explain",
     "grouped_importance",
+    "label_issues",
+    "novelty",
     "plot_rows",
     "prompt_text",
+    "similar_rows",
+    "text_report",
 ]
 
 _migrations.install()

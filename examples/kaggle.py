@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 import pandas as pd
+from autogluon.core.metrics import METRICS
 from autogluon.core.utils import infer_problem_type
 from autogluon.tabular import TabularPredictor
 from pandas.tseries.api import guess_datetime_format
@@ -25,6 +26,8 @@ from autogluon_case.table.readings.base import Values
 _BARE_NUMBER = r"[-+−(]?[\d.,'’\s]*\d\)?"
 _PLAIN_INTEGER = r"-?[0-9]+"
 _MOST_UNIT_CLASSES = 20
+_RMSLE = ("rmsle", "root_mean_squared_log_error", "root_mean_squared_logarithmic_error")
+_FOLDS = 5
 
 
 class Task(NamedTuple):
@@ -42,9 +45,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--id", help="without a sample")
     parser.add_argument("--label", help="if the files do not tell")
     parser.add_argument("--out", type=Path, default=Path("submission.csv"))
+    parser.add_argument("--oof", type=Path, help="a file for out-of-fold predictions, to blend on")
     parser.add_argument("--preset", default="medium_quality")
-    parser.add_argument("--time-limit", type=float, default=600)
-    parser.add_argument("--metric", help="an AutoGluon metric, such as roc_auc")
+    parser.add_argument("--time-limit", type=float, default=600, help="for all targets")
+    parser.add_argument("--metric", help="an AutoGluon metric, such as roc_auc; or rmsle")
     parser.add_argument("--cpus", type=int)
     parser.add_argument("--problem-type", choices=["binary", "multiclass", "regression"])
     parser.add_argument("--probabilities", action="store_true", help="in place of classes")
@@ -57,8 +61,15 @@ def parse_arguments() -> argparse.Namespace:
     args.sample = args.sample or (beside if beside.exists() else None)
     if not (args.sample or args.id):
         parser.error("give --sample or --id")
-    if args.out.resolve() in (p.resolve() for p in (args.train, args.test, args.sample) if p):
-        parser.error("--out would overwrite an input file")
+    inputs = {path.resolve() for path in (args.train, args.test, args.sample) if path}
+    outputs = [path.resolve() for path in (args.out, args.oof) if path]
+    if inputs & set(outputs) or len(set(outputs)) < len(outputs):
+        parser.error("--out or --oof would overwrite an input file, or each other")
+    args.in_logs = (args.metric or "").lower() in _RMSLE
+    if args.in_logs:  # It is the RMSE of logarithms, which every model can then learn.
+        args.metric, args.problem_type = "rmse", "regression"
+    if args.metric and not any(args.metric in known for known in METRICS.values()):
+        parser.error(f"--metric {args.metric} is neither rmsle nor one of AutoGluon's")
     return args
 
 
@@ -94,20 +105,25 @@ def named_like(frame: pd.DataFrame, names: list[str], path: Path) -> pd.DataFram
     return frame
 
 
-def find_task(args: argparse.Namespace, train: pd.DataFrame, test: pd.DataFrame) -> Task:
+def find_tasks(args: argparse.Namespace, train: pd.DataFrame, test: pd.DataFrame) -> list[Task]:
     sample = read(args.sample, args.encoding) if args.sample else pd.DataFrame(columns=[args.id])
     identifier, columns = args.id or sample.columns[0], list(sample.columns[1:])
     only_in_train = [n for n in train if n.casefold() not in test.columns.str.casefold()]
     asked = [n for n in only_in_train if n.casefold() in map(str.casefold, columns)]
     labels = [args.label] if args.label else asked or only_in_train
-    if len(labels) != 1:
+    targets = {name.casefold(): name for name in asked}
+    are_targets = len(columns) > 1 and all(name.casefold() in targets for name in columns)
+    if len(labels) != 1 and not are_targets:
         raise SystemExit(
             f"Name the --label. The header of {args.train} reads {list(train)}, and that of "
             f"{args.test} reads {list(test)}."
         )
     # One column of fractions asks for a probability, if the label turns out to hold classes.
     has_fractions = any(sample[name].str.fullmatch(r"0?[.,]\d+").any() for name in columns)
-    return Task(identifier, labels[0], columns, len(columns) > 1 or has_fractions)
+    wants_chances = has_fractions or args.probabilities
+    if are_targets:
+        return [Task(identifier, targets[n.casefold()], [n], wants_chances) for n in columns]
+    return [Task(identifier, labels[0], columns, len(columns) > 1 or wants_chances)]
 
 
 def respelt(frame: pd.DataFrame, label: str, args: argparse.Namespace) -> pd.DataFrame:
@@ -204,21 +220,17 @@ def labels_of(
     return numbers, problem_type
 
 
-def submission(
-    predictor: TabularPredictor, test: pd.DataFrame, task: Task, spelling: dict
-) -> pd.DataFrame:
+def as_submitted(found: Any, task: Task, spelling: dict, positive: Any) -> pd.DataFrame:
+    """Of predictions, or of probabilities. Among two classes, one is ``positive``."""
     name = task.columns[0] if task.columns else task.label
-    if not (task.probabilities and predictor.can_predict_proba):
-        predictions = predictor.predict(test)
-        return (predictions.map(spelling) if spelling else predictions).to_frame(name)
-    chances = predictor.predict_proba(test).rename(columns=spelling)
-    if len(task.columns) < 2 and predictor.problem_type == "binary":
-        return chances[spelling[predictor.positive_class]].to_frame(name)
-    return (
-        chances[class_columns(task, list(chances))].set_axis(task.columns, axis=1)
-        if task.columns
-        else chances
-    )
+    if isinstance(found, pd.Series):
+        return (found.map(spelling) if spelling else found).to_frame(name)
+    if len(task.columns) < 2 and positive is not None:
+        return found[positive].to_frame(name)
+    found = found.rename(columns=spelling)
+    if len(task.columns) < 2:
+        return found
+    return found[class_columns(task, list(found))].set_axis(task.columns, axis=1)
 
 
 def class_columns(task: Task, classes: list[str]) -> list[str]:
@@ -232,46 +244,89 @@ def class_columns(task: Task, classes: list[str]) -> list[str]:
     return found
 
 
+class Problem(NamedTuple):
+    """One target, ready to fit. ``train`` is on the index of the rows that have its label."""
+
+    task: Task
+    kind: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+    spelling: dict
+
+
+def prepare(task: Task, train: pd.DataFrame, test: pd.DataFrame, args: Any) -> Problem:
+    """``test`` has the features alone."""
+    train = train[train[task.label].str.strip() != ""]
+    if (index := train.index).empty:
+        raise SystemExit(f"No row of {args.train} has a value of {task.label!r}.")
+    train = train[[*test, task.label]].reset_index(drop=True)
+    written = train[task.label].str.strip()
+    train, later = respelt(train, task.label, args), respelt(test, task.label, args)
+    check_alike(train, later)
+    # Together, so that a column is text or numbers in both.
+    rows = as_pandas_reads(pd.concat([train[list(test)], later]))
+    values = as_pandas_reads(train[[task.label]])[task.label]
+    labels, kind = labels_of(written, values, args.problem_type)
+    if kind == "regression" and (args.probabilities or len(task.columns) > 1):
+        raise SystemExit("Probabilities need classes; set --problem-type if that is what they are.")
+    if args.in_logs and labels.min() < 0:
+        raise SystemExit(f"RMSLE needs labels of 0 or more, and {task.label!r} has {labels.min()}.")
+    spelling = {} if kind == "regression" else dict(zip(labels, written, strict=True))
+    if len(task.columns) > 1:
+        class_columns(task, list(spelling.values()))
+    known = rows[: len(train)].assign(**{task.label: np.log1p(labels) if args.in_logs else labels})
+    later = rows[len(train) :].reset_index(drop=True)
+    return Problem(task, kind, known.set_axis(index), later, spelling)
+
+
+def solve(problem: Problem, seconds: float, args: argparse.Namespace) -> list[pd.DataFrame]:
+    """The submission's columns and, if asked for, the training rows' out of fold."""
+    task, kind, train, test, spelling = problem
+    in_process = {"fold_fitting_strategy": "sequential_local"}
+    bagged = {"num_bag_folds": _FOLDS, "use_bag_holdout": False, "ag_args_ensemble": in_process}
+    predictor = TabularPredictor(task.label, kind, args.metric).fit(
+        train,
+        presets=args.preset,
+        time_limit=seconds,
+        num_cpus=args.cpus or "auto",
+        **generator_option(args),
+        **bagged if args.oof else {},
+    )
+    has_classes = predictor.can_predict_proba
+    predict = predictor.predict_proba if has_classes and task.probabilities else predictor.predict
+    found = [predict(test)]
+    if args.oof:  # Classes cannot be blended, so these are always probabilities.
+        unseen = predictor.predict_proba_oof if has_classes else predictor.predict_oof
+        found.append(unseen(train_data=train))
+    if args.in_logs:
+        print(f"The saved predictor gives log(1 + {task.label}), and the files the values.")
+        found = [np.expm1(each.astype(float).clip(lower=0)) for each in found]
+    positive = predictor.positive_class if kind == "binary" else None
+    return [as_submitted(each, task, spelling, positive) for each in found]
+
+
 def main() -> None:
     args = parse_arguments()
     train, test = read(args.train, args.encoding), read(args.test, args.encoding)
     if train.empty or test.empty:
         raise SystemExit(f"{args.train if train.empty else args.test} has no rows.")
-    task = find_task(args, train, test)
-    task = task._replace(probabilities=task.probabilities or args.probabilities)
-    train = named_like(train, [task.label], args.train)
+    tasks = find_tasks(args, train, test)
+    identifier, labels = tasks[0].id, [task.label for task in tasks]
+    test = named_like(test, [identifier], args.test)
+    others = {name.casefold() for name in (identifier, *labels)}
+    features = [name for name in test if name.casefold() not in others]
+    train = named_like(train, [*labels, *features, *[identifier] * bool(args.oof)], args.train)
     check_for_totals(train, args.train)
-    train = train[train[task.label].str.strip() != ""].reset_index(drop=True)
-    test = named_like(test, [task.id], args.test)
-    features = [n for n in test if n != task.id and n.casefold() != task.label.casefold()]
-    train = named_like(train, features, args.train)
-    used = {name.casefold() for name in (task.id, task.label, *features)}
-    if unused := [name for name in train if name.casefold() not in used]:
+    if unused := [n for n in train if n not in features and n.casefold() not in others]:
         print(f"{args.test} lacks the columns {unused}, so they are left out.")
-    written = train[task.label].str.strip()
-    train = respelt(train[[*features, task.label]], task.label, args)
-    later = respelt(test[features], task.label, args)
-    check_alike(train, later)
-    # Together, so that a column is text or numbers in both.
-    rows = as_pandas_reads(pd.concat([train[features], later]))
-    values = as_pandas_reads(train[[task.label]])[task.label]
-    labels, problem_type = labels_of(written, values, args.problem_type)
-    if problem_type == "regression" and (args.probabilities or len(task.columns) > 1):
-        raise SystemExit("Probabilities need classes; set --problem-type if that is what they are.")
-    spelling = {} if problem_type == "regression" else dict(zip(labels, written, strict=True))
-    if len(task.columns) > 1:
-        class_columns(task, list(spelling.values()))  # Fails before the fit, not after.
-
-    predictor = TabularPredictor(task.label, problem_type, args.metric).fit(
-        rows[: len(train)].assign(**{task.label: labels}),
-        presets=args.preset,
-        time_limit=args.time_limit,
-        num_cpus=args.cpus or "auto",
-        **generator_option(args),
-    )
-    answers = submission(predictor, rows[len(train) :].reset_index(drop=True), task, spelling)
-    pd.concat([test[task.id], answers], axis=1).to_csv(args.out, index=False)
-    print(f"Wrote {len(test)} rows to {args.out}")
+    problems = [prepare(task, train, test[features], args) for task in tasks]  # Before any fit.
+    answers = [solve(problem, args.time_limit / len(tasks), args) for problem in problems]
+    for path, rows, *parts in zip((args.out, args.oof), (test, train), *answers, strict=False):
+        if len(parts) > 1:  # The classes of two targets may have the same names.
+            pairs = zip(labels, parts, strict=True)
+            parts = [p.add_prefix(f"{name}_") if p.shape[1] > 1 else p for name, p in pairs]
+        pd.concat([rows[identifier], *parts], axis=1).to_csv(path, index=False)
+        print(f"Wrote {len(rows)} rows to {path}")
 
 
 def generator_option(args: argparse.Namespace) -> dict[str, CASEFeatureGenerator]:

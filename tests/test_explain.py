@@ -103,13 +103,33 @@ def test_users_text_stays_text_in_the_page(pieces):
         "p",
         "b",
         "span",
+        "sup",
         "table",
         "tr",
         "th",
         "td",
     }
     assert page.count("<b>") == 1
-    assert f"<i>{text}other<u>{text}" in html.unescape(re.sub("<[^>]*>", "", page))
+    amounts = r"<sup.*?</sup>|<td [^>]*nowrap.*?</td>"
+    shown = html.unescape(re.sub("<[^>]*>", "", re.sub(amounts, "", page)))
+    assert f"<i>{text}other<u>{text}" in shown
+
+
+def test_a_category_is_one_item_and_the_page_shows_the_amounts(llama):
+    X = planted()
+    X["room"] = np.where(np.arange(len(X)) % 3, "Private room", "Entire home/apt")
+    y = X.pop("kind") + 3 * (X["room"] != "Private room")
+    probe = CASEProbeRegressor(llama, depth=0).fit(X, y)
+    explanation = explain(probe, X[:2])
+    rooms = explanation.words.query("column == 'room'")
+    assert rooms["word"].tolist() == ["", ""]
+    np.testing.assert_allclose(rooms["effect"], [3, 0], atol=0.4)
+    usual = pd.DataFrame({"text": [None], "size": X["size"].median(), "room": "Private room"})
+    baseline = explanation.predictions["baseline"].iloc[0]
+    assert baseline == pytest.approx(probe.predict(usual)[0], abs=0.05)
+    shown = re.sub("<[^>]*>", " ", explanation.to_html()).split()
+    text = explanation.words.query("row == 0 and column == 'text'")["effect"]
+    assert {f"{baseline:.4g}", f"{text.sum():+.3g}", f"{text.max():+.2g}"} <= set(shown)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import functools
+import math
 import runpy
 import sys
 from pathlib import Path
@@ -22,7 +23,8 @@ def submit(llama, tmp_path, monkeypatch):
     def run(train, arguments="--id id --label kind", save=None, sample=None):
         train = train.assign(id=range(len(train)))
         (save or (lambda frame: frame.to_csv("train.csv", index=False)))(train)
-        train.head(6).drop(columns="kind").assign(id=IDS).to_csv("test.csv", index=False)
+        test = train.head(6).drop(columns=["kind", "second"], errors="ignore")
+        test.assign(id=IDS).to_csv("test.csv", index=False)
         if sample:
             pd.DataFrame({"id": IDS} | sample).to_csv("sample_submission.csv", index=False)
         line = f"kaggle train.csv test.csv --cpus 1 --model {llama} {arguments}"
@@ -113,3 +115,29 @@ def test_the_sample_tells_what_is_wanted(submit, problem, sample):
         assert ((found["kind"].astype(float) > 0.5) == (truth == "tree")).all()
     else:
         assert (found.astype(float).idxmax(axis=1) == "kind_" + truth).all()
+
+
+def test_rmsle_with_two_targets_and_their_out_of_fold_predictions(submit):
+    train = priced().assign(second=lambda rows: (rows["size"] / 3).map(math.exp))
+    train["kind"] += 600
+    train.loc[7, "second"] = None
+    found = submit(train, "--metric rmsle --oof oof.csv", sample={"Second": 0.5, "kind": 0.5})
+    assert list(found) == ["Second", "kind"]
+    unseen = pd.read_csv("oof.csv")
+    assert unseen.pop("id").tolist() == list(range(len(train)))
+    assert unseen.isna().to_numpy().nonzero()[0].tolist() == [7]
+    for written in (found.astype(float), unseen):
+        ratios = written.set_axis(["second", "kind"], axis=1) / train[["second", "kind"]]
+        assert ((ratios - 1).abs().median() < 0.15).all()
+
+
+def test_several_flags_get_a_probability_each_and_noise_stays_noise_out_of_fold(submit):
+    train = tiny.table().assign(second=tiny.table(seed=5)["kind"].eq("fish").astype(int))
+    found = submit(train, "--oof oof.csv", sample={"kind": 0.5, "second": 0.5}).astype(float)
+    assert ((found["kind"] > 0.5) == (train["kind"].head(6) == "tree")).all()
+    assert abs(pd.read_csv("oof.csv")["second"].corr(train["second"])) < 0.3
+
+
+def test_rmsle_refuses_negative_labels(submit):
+    with pytest.raises(SystemExit, match="RMSLE needs labels of 0 or more"):
+        submit(priced().assign(kind=lambda rows: -rows["kind"]), "--id id --metric rmsle")

@@ -370,10 +370,9 @@ def test_the_summary(fit, log, llama, clock):
     told = float(re.search(r"about (\S+) rows/s", summary(log))[1])
     assert 1 / 1.5 < told / (len(new) / (clock.now - start)) < 1.5
     best = predictor.leaderboard()["score_val"].max()
-    assert re.search(
-        rf"{best:.4f} \S+ with our models, 0\.\d+ \(LightGBM\w*\) without", summary(log)
-    )
-    assert len(summary(log).splitlines()) == 6
+    assert f"Best validation accuracy: {best:.4f}" in summary(log)
+    assert re.search(r"The text helped: .* is (1.000|0.99\d) with it and 0.[3-6]", summary(log))
+    assert len(summary(log).splitlines()) == 7
 
 
 def test_the_summary_tells_of_all_that_was_cut(fit, log, generator):
@@ -396,8 +395,8 @@ def test_only_a_summary_has_rows_embedded_for_timing(fit, generator, embedded):
     assert counts[0] == counts[1] < counts[2]
 
 
-def test_the_summary_names_our_best_model_when_a_stock_one_wins(fit, log):
-    blind = {"CASE-PROBE": dict.fromkeys(("embedding", "ngrams", "table"), False)}
-    train = tiny.table(300).assign(size=lambda rows: 1.0 * (rows["kind"] == "fish"))
-    fit(train, init={"verbosity": 2}, hyperparameters=QUICK_TREES | blind)
-    assert re.search(r"0\.5\d+ \(CASEProbe\) with our models, 1.0000 \S+ without", summary(log))
+def test_the_summary_says_when_the_text_did_not_help(fit, log):
+    train = tiny.table(300).assign(name=tiny.made_up(300, 3))
+    train["size"] += 3 * (train["kind"] == "fish")
+    fit(train, init={"verbosity": 2}, hyperparameters=QUICK_TREES | {"CASE-PROBE": {}})
+    assert re.search(r"The text did not help.* 0\.7\d+ without", summary(log))

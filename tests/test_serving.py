@@ -3,6 +3,8 @@ import runpy
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +12,18 @@ import pytest
 from autogluon.tabular import TabularPredictor
 from safetensors.torch import load_file
 
-from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
+from autogluon_case import (
+    CASEFeatureGenerator,
+    CellFeatureGenerator,
+    ModelUnavailableError,
+    prompt_text,
+    text_report,
+)
 from autogluon_case.engine import memory
 from autogluon_case.engine.decoder import SharedPrefixDecoder
+from autogluon_case.heads.kernel import KernelHead
+from autogluon_case.planning.catalogue import DEFAULT_MODEL, SMALLEST_MODEL
+from autogluon_case.plugin.seam import probe_of
 from tests import tiny
 from tests.conftest import QUICK_TREES
 
@@ -137,3 +148,127 @@ def test_the_example_service(fit):
     assert answer == {"predictions": predictor.predict(ROWS).tolist()}
     assert "place" in client.post("/predict", json=[{"name": "oak"}]).json["error"]
     assert client.post("/predict", json={"name": "oak"}).status_code == 400
+
+
+def test_the_service_runs_waiting_rows_together_and_keeps_their_faults_apart(fit, monkeypatch):
+    predictor = fit(tiny.with_target("regression"), hyperparameters=WITH_PROBE)
+    expected, sizes = predictor.predict(ROWS).tolist(), []
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/serve.py"))
+    batches, rows = example["Batches"](predictor), ROWS.to_dict("records")
+    requests = [[row] for row in rows] + [[{"name": "oak"}], [rows[0] | {"name": object()}]]
+
+    def predict(frame, stock=predictor.predict):
+        while not sizes and len(frame) + len(batches._waiting) < len(requests):
+            time.sleep(0.01)
+        sizes.append(len(frame))
+        return stock(frame)
+
+    monkeypatch.setattr(predictor, "predict", predict)
+    with ThreadPoolExecutor(len(requests)) as pool:
+        *good, lacking, unreadable = [pool.submit(batches.predict, each) for each in requests]
+    assert [answer.result()[0] for answer in good] == pytest.approx(expected, abs=1e-2)
+    assert "place" in str(lacking.exception()) and "as text" in str(unreadable.exception())
+    assert max(sizes) > 20
+
+
+LOADED = """
+import sys, pandas as pd
+from autogluon.tabular import TabularPredictor
+import autogluon_case
+
+def heavy():
+    return sorted({"torch", "transformers", "sentence_transformers", "numba"} & set(sys.modules))
+
+assert not heavy(), heavy()
+rows = pd.read_pickle("rows.pkl")
+for folder in sys.argv[1:]:
+    predictor = TabularPredictor.load(folder)
+    predictor.persist()
+    alone = [predictor.predict_proba(rows[n : n + 1]) for n in range(len(rows))]
+    pd.to_pickle((pd.concat(alone), heavy()), f"{folder}.pkl")
+    predictor.unpersist()
+"""
+
+
+def test_a_new_process_imports_only_what_runs_and_rounds_nothing(fit, tmp_path):
+    """With the real models. Each row comes alone, and gets what it got in a batch."""
+    generators = {
+        "saved": CASEFeatureGenerator(depth=0),
+        "tokens": CASEFeatureGenerator(depth=0, dtype="int8"),
+        "layers": CASEFeatureGenerator([DEFAULT_MODEL, SMALLEST_MODEL], depth=2, dtype="int8"),
+    }
+    train, expected = tiny.table(40), {}
+    rows = pd.concat([ROWS[:6], train[:6]], ignore_index=True)  # Some have a spare prefix.
+    for name, generator in generators.items():
+        predictor = fit(train, feature_generator=generator, hyperparameters={"CASE-PROBE": {}})
+        expected[name] = predictor.predict_proba(rows)
+        copy = predictor.clone if name == "saved" else predictor.clone_for_deployment
+        copy(str(tmp_path / name))
+    rows.to_pickle(tmp_path / "rows.pkl")
+    subprocess.run([sys.executable, "-c", LOADED, *generators], cwd=tmp_path, check=True)
+    for name, values in expected.items():
+        found, imported = pd.read_pickle(tmp_path / f"{name}.pkl")
+        pd.testing.assert_frame_equal(found, values, atol=1e-3)
+        assert imported == ["numba", "torch"] * (name == "layers")
+    files = list((tmp_path / "layers").rglob("*.safetensors"))
+    assert all(f.name.startswith("prepared-") and f.stat().st_mode & 0o044 for f in files)
+
+
+@pytest.fixture
+def prepared_clone(fit, tmp_path):
+    generator = CASEFeatureGenerator(depth=2, dtype="int8")
+    predictor = fit(tiny.table(40), feature_generator=generator, hyperparameters={"CASE-PROBE": {}})
+    clone = predictor.clone_for_deployment(str(tmp_path / "clone"))
+    yield predictor, clone
+    memory.release()
+
+
+def test_a_prepared_clone_starts_primed_and_can_be_cloned_and_inspected(
+    prepared_clone, tmp_path, monkeypatch
+):
+    predictor, folder = prepared_clone
+    expected, prompt = predictor.predict_proba(ROWS), prompt_text(predictor, ROWS[:1])
+    memory.release()
+    monkeypatch.delattr("autogluon_case.engine.hub.snapshot")
+    monkeypatch.delattr("autogluon_case.engine.int8.Map.of")
+    clone = TabularPredictor.load(folder)
+    with monkeypatch.context() as patch:
+        patch.delattr(SharedPrefixDecoder, "prime")
+        clone.predict(ROWS.assign(place="moon"))
+    assert prompt_text(clone, ROWS[:1]) == prompt
+    assert text_report(clone, tiny.table(40)).helped
+    again = clone.clone_for_deployment(str(tmp_path / "again"))
+    shutil.rmtree(folder)
+    memory.release()
+    found = TabularPredictor.load(again).predict_proba(ROWS)
+    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+
+
+def test_damage_to_prepared_weights_is_caught(prepared_clone):
+    path = next(Path(prepared_clone[1]).rglob("prepared-decoder*"))
+    with path.open("r+b") as file:
+        file.seek(-1000, os.SEEK_END)
+        file.write(b"damage")
+    memory.release()
+    with pytest.raises(ModelUnavailableError, match="prepared-decoder.*damaged"):
+        TabularPredictor.load(prepared_clone[1]).predict(ROWS)
+
+
+def test_persist_warns_of_nothing(fit, log):
+    train = tiny.table().assign(wild=[True, False] * 60, day=pd.date_range("2020", periods=120))
+    predictor = TabularPredictor.load(fit(train, hyperparameters=WITH_PROBE).path, verbosity=2)
+    log.clear()
+    predictor.persist()
+    assert log and not [line for line in log if "WARNING" in line or "null" in line]
+
+
+def test_infer_limit_makes_the_probe_leaner_and_keeps_it(fit, clock, monkeypatch):
+    def slow(*args, stock=KernelHead.scores):
+        clock.now += 100
+        return stock(*args)
+
+    monkeypatch.setattr(KernelHead, "scores", slow)
+    for limit, has_kernel in ((1000, True), (10, False)):
+        options = {"hyperparameters": WITH_PROBE, "infer_limit_batch_size": 1}
+        predictor = fit(tiny.table(), infer_limit=limit, **options)
+        assert bool(probe_of(predictor).model.kernel) == has_kernel

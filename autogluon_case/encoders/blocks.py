@@ -54,6 +54,12 @@ def role_of(name: str) -> str:
     return name.partition(" of ")[0]
 
 
+def block_of(name: str) -> tuple[str, str]:
+    """The member of an encoder set that made it, and that member's own name for it."""
+    member, _, own = name.partition(" of ")[2].rpartition(", ")
+    return member, own
+
+
 @dataclass(frozen=True)
 class CellVectors:
     """Cell ``(i, j)`` has the vector ``table[index[i, j]]``. ``np.asarray`` writes them all out."""

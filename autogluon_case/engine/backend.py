@@ -112,6 +112,12 @@ class Backend(ABC):
     def model_key(self) -> tuple[object, ...]:
         return type(self), self.source, self.depth, *self.resolve()
 
+    def count_bytes(self) -> int:
+        """About what a bundle holds for it: its layers and its token embeddings."""
+        sizes = sizes_of(self.source)
+        size = 1 if self.dtype == "int8" else sizes.bytes_stored
+        return size * (self.count_weights() + sizes.tokens * sizes.width)
+
     def count_weights(self) -> int:
         """About how many a token passes through."""
         return self.depth and 12 * sizes_of(self.source).width ** 2 * self.depth

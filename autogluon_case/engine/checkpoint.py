@@ -17,7 +17,7 @@ from autogluon_case.engine.source import ModelSource
 from autogluon_case.locking import guard_forks, locked
 
 TOKENIZER = "tokenizer.json"
-_SIZES = ("num_hidden_layers", "hidden_size", "max_position_embeddings")
+_SIZES = ("num_hidden_layers", "hidden_size", "max_position_embeddings", "vocab_size")
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
@@ -25,6 +25,8 @@ class Sizes(NamedTuple):
     layers: int
     width: int
     window: int  # The longest sequence that the model reads.
+    tokens: int
+    bytes_stored: int  # For each weight.
 
 
 class DirectTokenizer:
@@ -49,10 +51,11 @@ class DirectTokenizer:
 def sizes_of(source: ModelSource) -> Sizes:
     """Some architectures have names of their own for these, which transformers knows."""
     config = settings_of(source, "config.json")
+    is_half = "16" in str(config.get("dtype") or config.get("torch_dtype"))
     if "text_config" in config or not all(config.get(name) for name in _SIZES):
         config = {name: getattr(text_config(source), name, None) for name in _SIZES}
-    layers, width, window = (config[name] for name in _SIZES)
-    return Sizes(layers, width, window or 2048)
+    layers, width, window, tokens = (config[name] for name in _SIZES)
+    return Sizes(layers, width, window or 2048, tokens or 0, 2 if is_half else 4)
 
 
 def settings_of(source: ModelSource, name: str) -> Any:

@@ -8,14 +8,14 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from autogluon_case.engine import checkpoint
+from autogluon_case.engine import checkpoint, prepared
 from autogluon_case.engine.backend import Backend
 from autogluon_case.engine.loading import is_plain, load_model, load_tokenizer
 from autogluon_case.engine.prepared import Prepared
 from autogluon_case.engine.rows import Row
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
-from autogluon_case.engine.token_table import TokenTable, has_table, token_table
+from autogluon_case.engine.token_table import NAME, TokenTable, has_table, token_table
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import encode_texts
 from autogluon_case.table.grams import split_by_length
@@ -36,7 +36,7 @@ class TokenMeans(Backend):
 
     @classmethod
     def at(cls, source: ModelSource, in_int8: bool) -> "TokenMeans":
-        is_direct = has_table(source)
+        is_direct = (in_int8 and prepared.is_held(source, NAME)) or has_table(source)
         return cls(source, is_direct, dtype="int8" if is_direct and in_int8 else "float32")
 
     @property

@@ -62,6 +62,10 @@ class TableEstimator(Stored, BaseEstimator):
         raise NotImplementedError
 
     def _fitted_table(self, X: Any) -> Table:
+        frame = self._fitted_frame(X)
+        return self.spec_.read(frame)
+
+    def _fitted_frame(self, X: Any) -> pd.DataFrame:
         """The columns of ``X`` that are read."""
         check_is_fitted(self)
         read = self._columns_read()
@@ -79,7 +83,7 @@ class TableEstimator(Stored, BaseEstimator):
                     f"{self.n_features_in_} features as input."
                 )
             frame.columns = pd.Index(self._column_names)
-        return self.spec_.read(select(frame, read))
+        return select(frame, read)
 
 
 class TableTransformer(TransformerMixin, TableEstimator):

@@ -22,7 +22,7 @@ from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.planning.plan import Plan
 from autogluon_case.storage.state import stable_name
 from autogluon_case.table.spec import Table
-from autogluon_case.table.targets import Target
+from autogluon_case.table.targets import Target, label_columns
 
 _READERS_COLUMNS = ["model", "depth", "columns", "cell_tokens", "context_tokens"]
 _READERS_COLUMNS += ["score", "gain", "error", "cost", "kept"]
@@ -113,7 +113,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     def embed(self, X: Any) -> np.ndarray:
         """The raw vectors, before scaling and PCA."""
         table = self._fitted_table(X)
-        with self._threads(), self._runtime().run(len(table)) as run:
+        with self._threads(), self.runtime().run(len(table)) as run:
             return self.embedding_.raw(table, run)
 
     def tokenize(self, X: Any) -> list[list[int]]:
@@ -198,7 +198,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return embedded, plan
 
     def apply(self, table: Table, for_heads: bool = False) -> Embedded:
-        with self._threads(), self._runtime().run(len(table)) as run:
+        with self._threads(), self.runtime().run(len(table)) as run:
             return self.embedding_.apply(Table(table.frame, self.spec_), run, for_heads)
 
     def _plan(
@@ -210,13 +210,14 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         larger_model: sources.Model | Sequence[sources.Model] | None = None,
         for_heads: bool = False,
     ) -> Plan:
-        target, seed = Target.read(y, table, self.target_type), draw_seed(self.random_state)
+        target, *more = (Target.read(own, table, self.target_type) for own in label_columns(y))
+        seed, dtype = draw_seed(self.random_state), self._dtype()
         check_count("n_components", self.n_components, 1)
         settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
         request = Request(
-            table, target, self.recipe, settings, self.depth, seed, self._dtype(), for_heads
+            table, target, self.recipe, settings, self.depth, seed, dtype, for_heads, tuple(more)
         )
-        runtime, named = self._runtime(), self._named_sources(budget)
+        runtime, named = self.runtime(), self._named_sources(budget)
         notes = sources.Notes(self.verbose)
         roster = sources.Roster(request, named, larger_model, runtime.gpu_bytes(), budget, notes)
         rows, most = (table, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
@@ -243,7 +244,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
             return sources.named(DEFAULT_MODEL, self.revision, budget)
         return []
 
-    def _runtime(self) -> Runtime:
+    def runtime(self) -> Runtime:
         return Runtime(
             self.device, self.dtype, self.num_cpus, self.cache_dir, self.ray_workers, self.verbose
         )

@@ -7,20 +7,20 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import forest, kernel
-from autogluon_case.heads.base import Deadline, Goal, Head, TimeBudgetError
+from autogluon_case.heads.base import Deadline, Examples, Goal, Head, TimeBudgetError
 from autogluon_case.heads.block_head import ENOUGH_ROWS, BlockHead
 from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
+from autogluon_case.heads.novelty import Novelty
 from autogluon_case.heads.outputs import Classes, Output
 from autogluon_case.heads.points import MOST_COLUMNS, Placing
 from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
-from autogluon_case.heads.recall import Recall, copies, row_keys
+from autogluon_case.heads.recall import OutOfFold, Recall, copies, row_keys
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
-from autogluon_case.heads.shapes import Shaped, knees
-from autogluon_case.heads.weights import weigh
+from autogluon_case.heads.scales import on_best_scale
+from autogluon_case.heads.weights import weigh_each
 from autogluon_case.storage.state import record
 
 FEWEST_ROWS = 30  # For more than the ridge.
-_TRIAL_ROWS = 1500
 _LEFT_FOR_READERS = 2 / 3
 
 
@@ -29,6 +29,8 @@ class Blend(Head):
     """The cheapest head runs first, and the others if time is left. All fit the same targets."""
 
     of_readers: Sequence[BlockHead] = ()
+    out_of_fold: OutOfFold | None = None
+    novelty: Novelty | None = None
 
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
         self.output, self.size, self.seed = output, size, seed
@@ -41,10 +43,9 @@ class Blend(Head):
             blocks, y, weight = blocks.take(rows), y[rows], weight[rows]
         places = blocks["places"][:, 0].astype(float) if "places" in blocks else None
         folds = deal_folds(self.output.strata(y), self.seed, places)
-        if isinstance(self.output, Shaped):
-            self.output = self._best_scale(
-                self.output, blocks, y, weight, folds, deadline.part("scale")
-            )
+        if len(y) >= FEWEST_ROWS:
+            examples, share = Examples(blocks, y, weight), deadline.part("scale")
+            self.output = on_best_scale(self.output, examples, folds, self.seed, share)
         self.ridge, before = RidgeHead(self.output, self.size, self.seed), deadline.left
         features, (rows, scores) = self.ridge.fit(blocks, y, weight, folds, deadline)
         self.kernel: kernel.KernelHead | None = None
@@ -63,15 +64,40 @@ class Blend(Head):
             readers = blocks_by_reader(blocks) * (deadline.left >= _LEFT_FOR_READERS * before)
             scores = self._fit_others(features.take(rows), scores, readers, goal, deadline)
         self.output.calibrate(scores, y[rows], weight[rows])
+        keys = row_keys(blocks, len(y), False)[rows]
+        self.out_of_fold = OutOfFold.of(keys, scores, len(rows) == len(y))
+        self.novelty = Novelty.fit(self.ridge, features, rows, scores)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
         return self.recalled(self.output.predictions(self.scores(blocks, n_rows)), blocks)
+
+    def predict_unseen(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        """As ``predict``, but a training row's label has no part in its own prediction."""
+        return self.output.predictions(self.unseen_scores(blocks, n_rows))
+
+    def unseen_scores(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        assert self.out_of_fold
+        return self.out_of_fold.completed(_with_stacked_numbers(blocks), n_rows, self.scores)
+
+    @property
+    def has_all_unseen(self) -> bool:
+        return bool(self.out_of_fold and self.out_of_fold.is_whole)
 
     def recalled(self, predictions: np.ndarray, blocks: Blocks) -> np.ndarray:
         return self.recall.applied(predictions, blocks) if self.recall else predictions
 
     def scores(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        features = self.ridge.features(_with_stacked_numbers(blocks))
+        return self._scores(self.features(blocks), n_rows)
+
+    def features(self, blocks: Blocks) -> Blocks:
+        return self.ridge.features(_with_stacked_numbers(blocks))
+
+    def novelty_of(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        assert self.novelty
+        features = self.features(blocks)
+        return self.novelty(self.ridge, features, self._scores(features, n_rows))
+
+    def _scores(self, features: Blocks, n_rows: int) -> np.ndarray:
         own = self.ridge.scores(features, n_rows)
         if len(self.weights) == 1:
             return own
@@ -79,12 +105,17 @@ class Blend(Head):
         scores += [self.kernel.scores(points)] if self.kernel else []
         scores += [self.forest.scores(points, features, scores)] if self.forest else []
         scores += [head.scores(features) for head in self.of_readers]
-        return self.output.joined(own, np.tensordot(self.weights, scores, 1))
+        return self.output.joined(own, self._blended(scores))
 
     def describe(self) -> str:
         names = ["ridge", *["kernel"] * bool(self.kernel), *["forest"] * bool(self.forest)]
         names += [f"reader {number}" for number, _ in enumerate(self.of_readers, start=1)]
-        return ", ".join(f"{name} {w:.2f}" for name, w in zip(names, self.weights, strict=True))
+        weights = self.weights.reshape(len(names), -1).mean(axis=1)
+        return ", ".join(f"{name} {w:.2f}" for name, w in zip(names, weights, strict=True))
+
+    def _blended(self, scores: list[np.ndarray]) -> np.ndarray:
+        """A head has one weight, or one for each of its scores."""
+        return sum(map(np.multiply, self.weights, scores), np.zeros(scores[0].shape))
 
     def _strata(self, y: np.ndarray) -> np.ndarray:
         return y if isinstance(self.output, Classes) else np.zeros(len(y))
@@ -105,33 +136,6 @@ class Blend(Head):
             blocks.take(repeated), self.output.certain(y[repeated]), found[1], False
         )
         return blocks.take(firsts), y[firsts], np.bincount(found[0], weight)
-
-    def _best_scale(
-        self,
-        output: Shaped,
-        blocks: Blocks,
-        y: np.ndarray,
-        weight: np.ndarray,
-        folds: np.ndarray,
-        deadline: Deadline,
-    ) -> Shaped:
-        """By a quick ridge on each, over some of the rows.
-
-        A few large values sway such a trial, so the mildest warp stays unless it clearly loses.
-        """
-        if len(found := knees(y)) == 1 or len(y) < FEWEST_ROWS:
-            return output
-        some = some_rows(np.zeros(len(y)), _TRIAL_ROWS, self.seed)
-        blocks, y, weight, folds = blocks.take(some), y[some], weight[some], folds[some]
-        losses = []
-        for left, knee in zip(range(len(found), 0, -1), found, strict=True):
-            trial = RidgeHead(shaped := output.on(knee), ProbeSize(len(y), 0), self.seed)
-            rows, scores = trial.fit(blocks, y, weight, folds, deadline.part(1 / left))[1]
-            shaped.calibrate(scores, y[rows], weight[rows])
-            losses.append(shaped.losses(scores, y[rows], weight[rows]))
-        shared = min(map(len, losses))  # A deadline may have left some folds out.
-        gains = losses[1][:shared] - np.array([each[:shared] for each in losses])
-        return output.on(found[np.argmax(gains.mean(axis=1) - gains.std(axis=1) / shared**0.5)])
 
     def _fit_others(
         self,
@@ -162,8 +166,10 @@ class Blend(Head):
         shares = np.append(np.ones(len(scores)), np.ones(len(of_readers)) / max(1, len(of_readers)))
         if len(scores := scores + of_readers) == 1:
             return ridge
-        self.weights = weigh(np.array(scores)[:, trusted], goal.take(trusted), shares)
-        return self.output.joined(ridge, np.tensordot(self.weights, scores, 1))
+        self.weights = weigh_each(
+            np.array(scores)[:, trusted], goal.take(trusted), shares, self.output.spans()
+        )
+        return self.output.joined(ridge, self._blended(scores))
 
 
 def _with_stacked_numbers(blocks: Blocks) -> Blocks:

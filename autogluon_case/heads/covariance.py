@@ -62,6 +62,17 @@ class Covariance:
                 break
         return cls(logs)
 
+    @classmethod
+    def unlearnt(cls, points: Points) -> "Covariance":
+        """In which all columns count alike. The points are in floats."""
+        some = points[:BATCH_ROWS]
+        return cls(_start(some.distances(some).mean(axis=(1, 2))))
+
+    def similarity(self, rows: Points, others: Points) -> np.ndarray:
+        """From 0 to 1, which is that of equal rows."""
+        equal = self._parts(np.zeros((rows.n_columns, 1))).sum()
+        return (self.between(rows, others) / float(equal)).clip(0, 1)
+
     @property
     def noise(self) -> float:
         return float(np.exp(self.logs[-1, -1])) + _LEAST_NOISE

@@ -31,6 +31,15 @@ class Hurdle(Head):
         found = output.predictions(self.amount.scores(blocks, n_rows), chance)
         return self.amount.recalled(found, blocks)
 
+    def predict_unseen(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+        assert isinstance(output := self.amount.output, Shaped)
+        chance = self.whether.predict_unseen(blocks, n_rows)[:, 1]
+        return output.predictions(self.amount.unseen_scores(blocks, n_rows), chance)
+
+    @property
+    def has_all_unseen(self) -> bool:
+        return self.whether.has_all_unseen and self.amount.has_all_unseen
+
     def describe(self) -> str:
         return f"{self.whether.describe()} for whether it is 0, and {self.amount.describe()}"
 

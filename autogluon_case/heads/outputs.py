@@ -48,6 +48,10 @@ class Output(ABC):
         """What is calibrated, of the ridge's own scores and of those of all the heads."""
         return blended
 
+    def spans(self) -> list[slice]:
+        """The scores of each target."""
+        return [slice(None)]
+
     def certain(self, y: np.ndarray) -> np.ndarray:
         """The predictions for rows that surely have these labels."""
         raise NotImplementedError

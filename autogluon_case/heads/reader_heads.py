@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.blocks import Blocks, block_of
 from autogluon_case.heads.base import Deadline, Goal
 from autogluon_case.heads.block_head import BlockHead
 from autogluon_case.heads.outputs import Output
@@ -26,7 +26,7 @@ def blocks_by_reader(blocks: Blocks) -> list[list[str]]:
     """The names that a ridge head's features give them. None where there is one reader."""
     readers: dict[str, list[str]] = {}
     for number, name in enumerate(blocks.of("embedding")):
-        readers.setdefault(name.rpartition(", ")[0], []).append(f"embedding of {number}")
+        readers.setdefault(block_of(name)[0], []).append(f"embedding of {number}")
     return list(readers.values()) * (len(readers) > 1)
 
 

@@ -1,5 +1,6 @@
 """Rows known by their content: copies among the training rows, and rows with a set answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from scipy import sparse
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.storage.state import record
 from autogluon_case.table.grams import mixed
+
+Scorer = Callable[[Blocks, int], np.ndarray]
 
 _FEWEST_DISTINCT = 40
 _DIMENSIONS = 32  # Of a vector, that tell it from any other.
@@ -45,6 +48,33 @@ class Recall:
         return pd.Index(self.keys)
 
 
+@record("out of fold")
+@dataclass(frozen=True)
+class OutOfFold:
+    """The scores of the training rows with these ``keys``, from heads that had not seen them.
+
+    It ``is_whole`` if no row that the heads learnt from is missing.
+    """
+
+    keys: np.ndarray
+    scores: np.ndarray
+    is_whole: bool
+
+    @classmethod
+    def of(cls, keys: np.ndarray, scores: np.ndarray, is_whole: bool) -> "OutOfFold":
+        """Copies share their mean, since each may have been scored by the other's label."""
+        means = pd.DataFrame(scores).groupby(keys).mean()
+        return cls(means.index.to_numpy(), means.to_numpy(np.float16), is_whole)
+
+    def completed(self, blocks: Blocks, n_rows: int, score: Scorer) -> np.ndarray:
+        """Any other row gets its ``score``."""
+        places = pd.Index(self.keys).get_indexer(row_keys(blocks, n_rows, False))
+        found = self.scores[places].astype(float)
+        if len(others := np.flatnonzero(places < 0)):
+            found[others] = score(blocks.take(others), len(others))
+        return found
+
+
 def row_keys(blocks: Blocks, n_rows: int, is_exact: bool) -> np.ndarray:
     """Unless ``is_exact``, an embedding counts only if it is all: its last digits may vary."""
     keys, blocks = np.zeros(n_rows, np.uint64), blocks.without("places")
@@ -68,6 +98,7 @@ def copies(keys: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float] | None:
     None unless rows that look alike nearly always agree. If they do not, each is an observation
     of its own, as in a table of a few categories.
     """
+    y = y if y.ndim == 1 else np.unique(y, axis=0, return_inverse=True)[1].ravel()
     groups, labels = pd.factorize(keys)[0], pd.factorize(y)[0]
     same = pd.factorize(groups * (labels.max() + 1) + labels)[0]
 

@@ -73,7 +73,7 @@ class Screen:
                 weights = np.maximum(weights * (updated / weights).clip(1e-3) ** 1.5, 1e-4)
                 weights[-1] = max(weights[-1], _LEAST_NOISE)
         misses = duals / inverse.diagonal()[:, None]
-        if self._labels.shape[1] > 2:
+        if self._labels.dtype == bool and self._labels.shape[1] > 2:
             return _calibrated_errors(targets - misses, self._labels)
         return np.square(misses).mean(axis=1)
 

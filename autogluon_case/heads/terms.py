@@ -71,10 +71,21 @@ class Kernel:
 
     def keep(self, values: np.ndarray) -> None:
         self.coefficients = self._root @ values
-        del self._root, self._rows, self._in_floats
+        del self._root, self._in_floats
 
     def scores(self, blocks: Blocks) -> np.ndarray:
         return self._times(blocks, self.coefficients)
+
+    def distance_to_nearest(
+        self, blocks: Blocks, count: int, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The mean, to so many landmarks. Just after a fit, its ``rows`` overlook themselves."""
+        own = [blocks[name] for name in self.names]
+        distances = self._distances(own, self._points(own[0].dtype))
+        if rows is not None:
+            distances[rows[:, None] == self._rows] = np.inf
+        count = min(count, distances.shape[1] - 1)
+        return np.sqrt(np.partition(distances, count - 1, axis=1)[:, :count] + 1e-3).mean(axis=1)
 
     @cached_property
     def _in_floats(self) -> dict[np.dtype, _Points]:

@@ -10,6 +10,17 @@ _HOLD = 120.0  # How firmly the weights are held to their shares, in rows.
 _LEAST_LOSS = 1e-3
 
 
+def weigh_each(
+    scores: np.ndarray, goal: Goal, shares: np.ndarray, spans: list[slice]
+) -> np.ndarray:
+    """A column for each score: those in one of the ``spans`` are a target's, and weigh alike."""
+    weights = np.empty((len(scores), scores.shape[2]))
+    for span in spans:
+        own = goal._replace(targets=goal.targets[:, span])
+        weights[:, span] = weigh(scores[:, :, span], own, shares)[:, None]
+    return weights if len(spans) > 1 else weights[:, 0]
+
+
 def weigh(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
     """Not negative, adding up to 1, and near the ``shares`` unless the rows show better."""
     weights = (_by_squares if scores.shape[2] == 1 else _by_log_loss)(

@@ -32,7 +32,8 @@ class Explanation:
     """``words`` has the columns ``row``, ``column``, ``word`` and ``effect``.
 
     An effect is the prediction, less the prediction without the word. ``predictions`` has each
-    row's ``prediction`` and, for classes, the ``class`` whose probability that is.
+    row's ``prediction``; the ``baseline``, which is that for no text and usual values; and, for
+    classes, the ``class`` whose probability they are.
     """
 
     words: pd.DataFrame
@@ -118,12 +119,15 @@ class _Batch:
             for (row, name), text in self._texts.items()
             if name in text_columns
         }
-        found = predict(frame)
+        usual = pd.DataFrame([{name: typical.get(name) for name in frame}])
+        found, baseline = predict(frame), predict(usual).to_numpy(float).ravel()
         self.has_many_classes = found.ndim == 2 and found.shape[1] > 2
         values = found.to_numpy(float).reshape(len(frame), -1)
         self._output = values.argmax(axis=1) if self.has_many_classes else np.full(len(frame), -1)
         self._before = values[np.arange(len(frame)), self._output]
-        self.predictions = pd.DataFrame({"prediction": self._before}, frame.index)
+        self.predictions = pd.DataFrame(
+            {"prediction": self._before, "baseline": baseline[self._output]}, frame.index
+        )
         if found.ndim == 2:
             self.predictions["class"] = found.columns[self._output]
 

@@ -1,12 +1,15 @@
 """An explanation as HTML. Every user's text is escaped."""
 
-from html import escape
 from typing import NamedTuple
 
 import pandas as pd
 
+from autogluon_case.inspection.markup import as_text
+
 _RAISES, _LOWERS = "230,97,1", "33,102,172"  # Told apart with any colour vision.
-_CELL = "padding:.2em .8em;text-align:left;vertical-align:top"
+_SLIGHT = 0.1  # Of a row's largest effect.
+_CELL = "padding:.2em .5em;text-align:left;vertical-align:top"
+_AMOUNT = f"{_CELL};text-align:right;white-space:nowrap"
 
 
 class Shaded(NamedTuple):
@@ -19,7 +22,10 @@ class Shaded(NamedTuple):
 
 def to_html(predictions: pd.DataFrame, rows: list[list[Shaded]]) -> str:
     raises, lowers = _mark("raises", 1, 1), _mark("lowers", -1, 1)
-    key = f"A word {raises} or {lowers} the prediction. Hover for the amount."
+    key = (
+        f"A word {raises} or {lowers} the prediction by the amount after it, which is left out "
+        "where it is slight. The baseline is the prediction for no text and usual values."
+    )
     tables = [
         _table(label, prediction, cells)
         for label, prediction, cells in zip(
@@ -34,30 +40,36 @@ def to_html(predictions: pd.DataFrame, rows: list[list[Shaded]]) -> str:
 def _table(label: object, prediction: dict, cells: list[Shaded]) -> str:
     largest = max((abs(effect) for cell in cells for *_, effect in cell.effects), default=0) or 1
     what = f"probability of {prediction['class']}" if "class" in prediction else "prediction"
-    heading = _text(f"Row {label}: {what} is {prediction['prediction']:.4g}")
+    heading = as_text(f"Row {label}: {what} is {prediction['prediction']:.4g}")
+    baseline = f"against a baseline of {prediction['baseline']:.4g}"
     lines = "".join(
-        f'<tr><th style="{_CELL};width:12em;font-weight:400;opacity:.7">{_text(cell.column)}</th>'
-        f'<td dir="auto" style="{_CELL};white-space:pre-wrap">{_cell(cell, largest)}</td></tr>'
+        f'<tr><th style="{_CELL};width:22%;font-weight:400;opacity:.7">{as_text(cell.column)}</th>'
+        f'<td dir="auto" style="{_CELL};white-space:pre-wrap">{_cell(cell, largest)}</td>'
+        f'<td style="{_AMOUNT}">{_total(cell)}</td></tr>'
         for cell in cells
     )
-    return f"<p><b>{heading}</b></p><table>{lines}</table>"
+    names = f'<tr><td></td><td></td><th style="{_AMOUNT};font-weight:400">total</th></tr>'
+    style = "width:100%;max-width:56em;overflow-wrap:anywhere"
+    return f'<p><b>{heading}</b>, {baseline}</p><table style="{style}">{names}{lines}</table>'
+
+
+def _total(cell: Shaded) -> str:
+    return f"{sum(effect for *_, effect in cell.effects):+.3g}" if cell.effects else ""
 
 
 def _cell(cell: Shaded, largest: float) -> str:
     parts, end = [], 0
     for start, stop, effect in cell.effects:
         stop = stop or len(cell.text)
-        parts += [_text(cell.text[end:start]), _mark(cell.text[start:stop] or "∅", effect, largest)]
+        parts.append(as_text(cell.text[end:start]))
+        parts.append(_mark(cell.text[start:stop] or "∅", effect, largest))
+        if len(cell.effects) > 1 and abs(effect) >= _SLIGHT * largest:
+            parts.append(f'<sup dir="ltr" style="white-space:nowrap">{effect:+.2g}</sup>')
         end = stop
-    return "".join(parts) + _text(cell.text[end:])
+    return "".join(parts) + as_text(cell.text[end:])
 
 
 def _mark(text: str, effect: float, largest: float) -> str:
     strength = 0.6 * (abs(effect) / largest) ** 0.5  # The root keeps lesser effects in sight.
     colour = f"rgba({_RAISES if effect > 0 else _LOWERS},{strength:.2f})"
-    return f'<span title="{effect:+.3g}" style="background:{colour}">{_text(text)}</span>'
-
-
-def _text(text: str) -> str:
-    """A notebook would set what lies between two dollar signs as TeX, but not across a tag."""
-    return escape(text).replace("$", "<span>$</span>")
+    return f'<span title="{effect:+.3g}" style="background:{colour}">{as_text(text)}</span>'

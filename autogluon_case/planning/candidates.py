@@ -54,6 +54,7 @@ class Request:
     seed: int
     dtype: str
     for_heads: bool = False  # They have n-grams and categories of the columns that are read, too.
+    more_targets: tuple[Target, ...] = ()  # The trial reads them. The context shows only the first.
 
     @property
     def columns(self) -> list[str]:

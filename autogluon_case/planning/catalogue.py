@@ -35,26 +35,8 @@ class Entry(NamedTuple):
 
 CATALOGUE = (
     Entry(SMALLEST_MODEL, "Apache-2.0", 90, (6, 4, 2), 1.8, _ENGLISH),
-    Entry(
-        DEFAULT_SENTENCE_MODEL,
-        "MIT",
-        130,
-        (12, 8, 6, 4, 2),
-        1.8,
-        _ENGLISH,
-        ("prose",),
-        is_bert=True,
-    ),
-    Entry(
-        MULTILINGUAL_MODEL,
-        "Apache-2.0",
-        480,
-        (12, 8, 6, 4, 2),
-        1.8,
-        ("foreign",),
-        ("foreign",),
-        is_bert=True,
-    ),
+    Entry(DEFAULT_SENTENCE_MODEL, "MIT", 130, (12, 8, 6, 4, 2), 1.8, _ENGLISH, ("prose",)),
+    Entry(MULTILINGUAL_MODEL, "Apache-2.0", 480, (12, 8, 6, 4, 2), 1.8, ("foreign",), ("foreign",)),
     Entry(DEFAULT_MODEL, "Apache-2.0", 270, (25, 16, 9, 6, 3), 4, _ENGLISH, _ENGLISH),
     Entry("HuggingFaceTB/SmolLM2-360M", "Apache-2.0", 720, (27, 18), 11, _ENGLISH, is_large=True),
     Entry("Qwen/Qwen3-0.6B-Base", "Apache-2.0", 1200, (20, 14), 13, is_large=True, needs_gpu=True),

@@ -16,6 +16,7 @@ from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.heads.screen import Gain, Screen
 from autogluon_case.planning.candidates import Candidate, Request
 from autogluon_case.table.spec import Table, TableSpec
+from autogluon_case.table.targets import Target
 
 _CELL_CHARS = 4096  # For the n-grams.
 
@@ -71,7 +72,7 @@ class Evidence:
 
     @cached_property
     def _screen(self) -> Screen:
-        table, target = self._request.table, self._request.target.take(self.rows)
+        table = self._request.table
         sample = table.take(self.rows)
         if not self._request.for_heads:
             read = self._request.columns
@@ -80,7 +81,16 @@ class Evidence:
         texts = ngram_columns(table) if self._request.for_heads else []
         known = NgramEncoder(texts, _CELL_CHARS, trims=True).encode(sample)
         known |= TableEncoder.fit(sample).encode(sample) | ListEncoder.fit(sample).encode(sample)
-        if target.numbers is None:
-            return Screen(known, target.codes[:, None] == np.unique(target.codes))
-        # By rank, so that a few large values do not decide.
-        return Screen(known, ndtri(rankdata(target.numbers) / (len(sample) + 1))[:, None])
+        targets = (self._request.target, *self._request.more_targets)
+        goals = [_goal(target.take(self.rows)) for target in targets]
+        if len(goals) == 1:
+            return Screen(known, goals[0])
+        return Screen(known, np.hstack([g / (g.var(axis=0).sum() + 1e-9) ** 0.5 for g in goals]))
+
+
+def _goal(target: Target) -> np.ndarray:
+    if target.numbers is None:
+        return target.codes[:, None] == np.unique(target.codes)
+    # By rank, so that a few large values do not decide.
+    ranks = rankdata(target.numbers, nan_policy="omit") / (np.sum(target.codes >= 0) + 1)
+    return np.nan_to_num(ndtri(ranks))[:, None]

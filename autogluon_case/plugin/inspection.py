@@ -12,10 +12,9 @@ from autogluon_case.estimators.probe import ProbeEstimator
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.inspection.explanation import Explanation, explain_rows
 from autogluon_case.inspection.probes import GROUPS, OTHERS, explain_probe, probe_importance
-from autogluon_case.plugin.appending import AppendingGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
-from autogluon_case.plugin.seam import generator_of, with_generator
-from autogluon_case.plugin.serving import fitted_generators
+from autogluon_case.plugin.seam import with_generator
+from autogluon_case.plugin.subject import generators_of
 from autogluon_case.table.cells import cell_text
 from autogluon_case.table.frames import as_frame, sample_rows, select
 
@@ -48,9 +47,9 @@ def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
     """
     if isinstance(predictor, ProbeEstimator):
         return explain_probe(predictor, rows, verbose)
-    generators = _generators(predictor)
+    generators = generators_of(predictor)
     names = [str(name) for name in predictor.features()]
-    words = {name for each in generators for name in getattr(each, "word_columns_", [])}
+    words = {n for g in generators for n in g.spec_.free_texts(getattr(g, "word_columns_", []))}
 
     def predict(frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
         if predictor.problem_type == "quantile":
@@ -75,7 +74,7 @@ def grouped_importance(predictor: Any, data: Any, y: Any = None, **options: Any)
         if y is None:
             raise TypeError("A probe estimator needs the labels: grouped_importance(probe, X, y).")
         return probe_importance(predictor, data, y, **options)
-    generators = _generators(predictor)
+    generators = generators_of(predictor)
     data = sample_rows(data, options.get("subsample_size", _MOST_ROWS_SHUFFLED) or len(data))
     carrier, transformed = generators[0].carrier_, predictor.transform_features(data)
     features = carrier.spread(transformed)
@@ -130,18 +129,8 @@ def plot_rows(predictor: TabularPredictor, data: pd.DataFrame, ax: Any = None) -
     return ax
 
 
-def _generators(predictor: TabularPredictor) -> list[AppendingGenerator]:
-    if not isinstance(predictor, TabularPredictor):
-        raise TypeError(f"Expected a TabularPredictor, got {type(predictor).__name__}.")
-    if not predictor.is_fit:
-        raise ValueError("The predictor is not fitted.")
-    if generators := fitted_generators(generator_of(predictor)):
-        return generators
-    raise ValueError("This predictor was not fitted with a CASE or cell generator.")
-
-
 def _transformer(predictor: TabularPredictor) -> CASETransformer:
-    for generator in _generators(predictor):
+    for generator in generators_of(predictor):
         if isinstance(generator, CASEFeatureGenerator) and generator.transformer_ is not None:
             return generator.transformer_
     raise ValueError("This predictor has no CASE columns: CASE was not used, or was skipped.")

@@ -3,26 +3,49 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from autogluon.tabular import TabularPredictor
 
+from autogluon_case.inspection.report import FEWEST_ROWS, scored_rows
+from autogluon_case.inspection.scoring import TEXT_ROLES, Scorer, headline
+from autogluon_case.inspection.subject import Labels
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.appending import logger
+from autogluon_case.plugin.models.probe import CASEProbeModel
 from autogluon_case.plugin.task import Report
 
 _MOST_NAMES = 30
+_HEADLINE_ROWS = 600
 
 
-class Score(NamedTuple):
-    value: float
-    model: str
-    uses_ours: bool
+class Sample(NamedTuple):
+    """Some training rows as the models get them, for the headline of a text report."""
+
+    features: pd.DataFrame
+    labels: Labels
+
+    @classmethod
+    def of(cls, X: pd.DataFrame, y: pd.Series, problem_type: str) -> "Sample":
+        classes = np.unique(y) if problem_type in ("binary", "multiclass") else None
+        values = y.to_numpy(float) if classes is None else np.searchsorted(classes, y) * 1.0
+        rows = scored_rows([labels := Labels(y, values, classes)], _HEADLINE_ROWS)
+        return cls(X.iloc[rows], labels.take(rows))
+
+
+def describe_text(probe: CASEProbeModel, sample: Sample) -> list[str]:
+    blocks, n_rows = probe.preprocess(sample.features), len(sample.features)
+    if n_rows < FEWEST_ROWS or not blocks.of(*TEXT_ROLES):
+        return []
+    scorer = Scorer([sample.labels], blocks["places"][:, 0] if "places" in blocks else None)
+    without, with_text = (scorer(each)[0] for each in (blocks.without(*TEXT_ROLES), blocks))
+    return [headline(scorer.metric, n_rows, without, with_text)]
 
 
 def log_summary(
     predictor: TabularPredictor,
     reports: list[Report],
-    scores: list[Score],
+    scores: list[str],
     notes: list[str],
     rows: pd.DataFrame,
 ) -> None:
@@ -40,11 +63,7 @@ def log_summary(
         rate = 1 / _row_seconds(predictor, rows, reports)
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         lines.append(f"Prediction on new rows, embedding included: about {shown} rows/s")
-    if ours := [score for score in scores if score.uses_ours]:
-        others = [score for score in scores if not score.uses_ours]
-        without = f", {_best(others)} without" if others else "; no other was trained"
-        metric = predictor.eval_metric.name
-        lines.append(f"Best validation {metric}: {_best(ours)} with our models{without}")
+    lines += scores
     lines += [note for report in reports for note in report.notes] + notes
     logger.info("\n\t".join(["CASE summary:", *lines]))
 
@@ -89,11 +108,6 @@ def _row_seconds(predictor: TabularPredictor, rows: pd.DataFrame, reports: list[
     predictor.transform_features(rows)
     seconds = Budget().stopwatch().once(lambda: predictor.predict(rows))
     return seconds / len(rows) + sum(report.row_seconds for report in reports)
-
-
-def _best(scores: list[Score]) -> str:
-    best = max(scores, key=lambda score: score.value)
-    return f"{best.value:.4f} ({best.model})"
 
 
 def _some(names: list[str]) -> str:

@@ -17,7 +17,9 @@ def upgraded(kind: type, state: State, version: int) -> State:
     names = [
         b.__name__ for b in reversed(kind.__mro__) if b.__module__.startswith("autogluon_case")
     ]
-    for target, steps in ((5, to_format_5.STEPS), (6, _TO_FORMAT_6), (7, _TO_FORMAT_7)):
+    for target, steps in enumerate(
+        (to_format_5.STEPS, _TO_FORMAT_6, _TO_FORMAT_7, _TO_FORMAT_8), 5
+    ):
         for name in names if version < target else ():
             if name in steps:
                 steps[name](state, version)
@@ -64,3 +66,11 @@ def _without_a_trial(state: State, version: int) -> None:
 
 
 _TO_FORMAT_7: dict[str, Callable[[State, int], Any]] = {"CASETransformer": _without_a_trial}
+
+
+def _of_one_target(state: State, version: int) -> None:
+    if "probe_" in state:
+        state["n_outputs_"] = 1
+
+
+_TO_FORMAT_8: dict[str, Callable[[State, int], Any]] = {"ProbeEstimator": _of_one_target}

@@ -24,7 +24,7 @@ _KINDS_IN_WORDS = {"words": "text", "code": "codes", "digit code": "codes", "fla
 @record("column")
 @dataclass(frozen=True)
 class Column:
-    """``typical`` is a usual value, of a column that holds no text."""
+    """``typical`` is a usual value, of a column that holds no free text."""
 
     kind: Kind
     distinct: int = 0
@@ -102,7 +102,9 @@ def _described(values: Values, n_rows: int, reading: Reading) -> Column:
     kind, opening = kind_and_opening(sorted(values.sample), is_unique, n_rows)
     kind = _kind_under(reading, kind)
     has_text = kind in ("words", "code", "flag", "number") and type(reading) in (Reading, Tags)
-    is_repeated = kind in ("number", "digit code", "flag") and values.counts.max() > 1
+    is_few = type(reading) is Reading and len(values) < min(FEW_VALUES, n_filled / 2)
+    is_whole = kind in ("number", "digit code", "flag") or (kind in ("words", "code") and is_few)
+    is_repeated = is_whole and values.counts.max() > 1
     return Column(
         kind,
         len(values),

@@ -78,6 +78,10 @@ class TableSpec:
             for name in self.read_as(DoubtfulDates)
         ]
 
+    def free_texts(self, among: Sequence[str]) -> list[str]:
+        """All but the categories, whose cells mean something only as a whole."""
+        return [name for name in among if self[name].typical is None]
+
     def typical(self) -> dict[str, Any]:
         """A usual value, or None, for each column that varies."""
         return {name: c.typical for name, c in self.columns.items() if c.kind != "constant"}

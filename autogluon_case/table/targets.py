@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from autogluon_case.table.cells import cell_text, column_texts
 from autogluon_case.table.formats import RowFormat, Tokens
@@ -63,6 +64,15 @@ class Target:
         if not self.class_names:
             return _LONGEST_NUMBER + len(row_format.row_end)
         return np.array([len(ids) for ids in row_format.class_labels(self.class_names)])[self.codes]
+
+
+def label_columns(y: Any) -> list[Any]:
+    """Each target of a matrix. Anything else is one target."""
+    y = y.toarray() if sparse.issparse(y) else to_pandas(y)
+    if isinstance(y, pd.DataFrame):
+        return [column for _, column in y.items()] if y.shape[1] > 1 else [y]
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    return list(values.T) if values.ndim == 2 and values.shape[1] > 1 else [y]
 
 
 def as_labels(y: Any, X: Sized) -> pd.Series:

@@ -6,15 +6,17 @@ without one of our generators or models goes straight through.
 """
 
 from autogluon_case.plugin.seam import calls, ensemble, later, learner, stacking
-from autogluon_case.plugin.seam.access import generator_of, with_generator
+from autogluon_case.plugin.seam.access import generator_of, places_in, probe_of, with_generator
 from autogluon_case.plugin.seam.calls import with_presets
 
 __all__ = [
     "calls",
     "ensemble",
+    "probe_of",
     "generator_of",
     "later",
     "learner",
+    "places_in",
     "stacking",
     "with_generator",
     "with_presets",

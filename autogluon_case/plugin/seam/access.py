@@ -3,12 +3,17 @@
 import copy
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
+import pandas as pd
 from autogluon.features.generators import AbstractFeatureGenerator
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case.plugin import portfolio
+from autogluon_case.plugin.models.probe import CASEProbeModel
+from autogluon_case.plugin.priming import Splits
 
 Wrapper = TypeVar("Wrapper", bound=Callable[..., Any])
 Stock = Callable[..., Any]
@@ -42,6 +47,30 @@ def with_generator(predictor: TabularPredictor, generator: Any) -> TabularPredic
     other._learner = copy.copy(predictor._learner)
     other._learner.feature_generator = generator
     return other
+
+
+def folds_of(model: Any) -> list[Any]:
+    return [*map(model.load_child, model.models)] if hasattr(model, "models") else [model]
+
+
+def probe_of(predictor: TabularPredictor) -> CASEProbeModel | None:
+    return first_probe(predictor._trainer)
+
+
+def first_probe(trainer: Any) -> CASEProbeModel | None:
+    """Of the first level. In a bag, the first fold's."""
+    able = trainer.get_model_names(level=1, can_infer=True)
+    names = [n for n, kind in our_models(trainer).items() if kind is CASEProbeModel and n in able]
+    return folds_of(trainer.load_model(names[0]))[0] if names else None
+
+
+def places_in(predictor: TabularPredictor, rows: pd.DataFrame) -> np.ndarray | None:
+    """Each row's group or time, if the fit was told of any and the rows have that column."""
+    learner = predictor._learner
+    splits = Splits(getattr(learner, "case_structure", None), rotates_groups=False)
+    with suppress(KeyError):
+        return splits.places(rows, rows[learner.groups] if learner.groups else None)
+    return None
 
 
 def our_models(trainer: Any) -> dict[str, Any]:

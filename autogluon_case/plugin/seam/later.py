@@ -11,7 +11,7 @@ from autogluon_case.engine import memory
 from autogluon_case.plugin import serving
 from autogluon_case.plugin.appending import outermost
 from autogluon_case.plugin.models.stand_ins import STAND_INS
-from autogluon_case.plugin.seam.access import Stock, generator_of, our_models, wraps
+from autogluon_case.plugin.seam.access import Stock, folds_of, generator_of, our_models, wraps
 
 
 @wraps(TabularPredictor, "_set_post_fit_vars")
@@ -53,16 +53,12 @@ def deploy(
     originals = serving.sources_of(generator_of(predictor))
     for source, original in zip(serving.sources_of(generator), originals, strict=True):
         vars(source)["places"] = original.places
-    models = [fold for name in our_models(trainer) for fold in _folds(trainer.load_model(name))]
+    models = [fold for name in our_models(trainer) for fold in folds_of(trainer.load_model(name))]
     serving.pack(Path(cloned.path), generator, models)
     for model in models:
         model.save()
     cloned.save(silent=True)
     return cloned if return_clone else cloned.path
-
-
-def _folds(model: Any) -> list[Any]:
-    return [*map(model.load_child, model.models)] if hasattr(model, "models") else [model]
 
 
 @wraps(abstract_trainer, "_detached_refit_single_full")

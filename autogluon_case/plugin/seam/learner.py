@@ -17,9 +17,9 @@ from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import portfolio
 from autogluon_case.plugin.appending import AppendingGenerator, logger
 from autogluon_case.plugin.priming import Splits, without_labels_of
-from autogluon_case.plugin.seam.access import Stock, our_models, wraps
+from autogluon_case.plugin.seam.access import Stock, first_probe, our_models, wraps
 from autogluon_case.plugin.seam.stock_models import StockModelsOnTrial
-from autogluon_case.plugin.summary import Score
+from autogluon_case.plugin.summary import Sample, describe_text
 from autogluon_case.plugin.task import Result, Task
 
 _JOB = "_case_job"
@@ -43,7 +43,8 @@ class Job:
     n_appended: int = 0  # Rows after the training rows, in what the generator gets.
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    scores: list[Score] = field(default_factory=list)
+    sample: Sample | None = None
+    scores: list[str] = field(default_factory=list)  # Lines for the summary.
     timed_rows: pd.DataFrame | None = None
     # For dynamic stacking:
     held_out: pd.DataFrame | None = None
@@ -114,10 +115,13 @@ def _fit(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, **options: Any) 
 def _process(stock: Stock, learner: Any, job: Job, **options: Any) -> tuple[Any, ...]:
     structure, unlabeled = options["validation_structure"], options["X_unlabeled"]
     job.splits = Splits(structure, rotates_groups=bool(learner.groups))
+    learner.case_structure = structure  # For the folds of a text report.
     job.n_appended = 0 if unlabeled is None else len(unlabeled)
     options["validation_structure"] = structure and job.splits
     *data, folds, sets, groups, splits = stock(**options)
     memory.leave_gpus()
+    if logger.isEnabledFor(logging.INFO):
+        job.sample = Sample.of(data[0], data[1], learner.problem_type)
     if not job.only_prepares and any(result.report.feeds_probe for result in job.results):
         folds = _set_models(learner, job, data[1]) or folds
         if not folds and options["X_val"] is None:
@@ -238,11 +242,12 @@ def _add_embedding_time(
 def _note_scores(job: Job, trainer: Any) -> None:
     """Now, before ``keep_only_best`` deletes the other models."""
     ours = our_models(trainer)
-    job.scores = [
-        Score(value, name, not ours.keys().isdisjoint(trainer.get_minimum_model_set(name)))
-        for name, value in trainer.get_models_attribute_dict("val_score").items()
-        if value is not None
-    ]
+    known = trainer.get_models_attribute_dict("val_score").items()
+    if scores := {name: score for name, score in known if score is not None}:
+        best = max(scores, key=scores.__getitem__)
+        job.scores = [f"Best validation {trainer.eval_metric.name}: {scores[best]:.4f} ({best})"]
+    if job.sample and (probe := first_probe(trainer)):
+        job.scores += describe_text(probe, job.sample)
     asked = portfolio.our_keys(job.options["hyperparameters"], job.filters)
     if missing := [key for key in asked if key not in {kind.ag_key for kind in ours.values()}]:
         job.notes.append(f"Not trained, for the reasons above: {', '.join(missing)}.")

@@ -1,0 +1,102 @@
+"""A fitted probe as the inspections see it, whether in a predictor or in an estimator."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.ngrams import NgramEncoder
+from autogluon_case.estimators.transformer import CASETransformer
+from autogluon_case.heads.base import Head
+from autogluon_case.heads.blend import Blend
+from autogluon_case.heads.hurdle import Hurdle, head_for
+from autogluon_case.heads.outputs import Classes, for_classes
+from autogluon_case.heads.ridge_head import ProbeSize
+from autogluon_case.heads.several import together
+from autogluon_case.heads.shapes import Shaped
+from autogluon_case.planning.budget import Budget
+from autogluon_case.table.cells import column_texts
+from autogluon_case.table.spec import Table
+
+
+class Labels(NamedTuple):
+    """One target's, as ``given``, and as ``values``: numbers, or places among the ``classes``.
+
+    A value is NaN where the label is missing, or of no class that the model knows.
+    """
+
+    given: pd.Series
+    values: np.ndarray
+    classes: np.ndarray | None
+
+    @classmethod
+    def read(cls, given: pd.Series, classes: np.ndarray | None) -> "Labels":
+        if classes is None:
+            values = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+            values = np.where(np.isfinite(values), values, np.nan)
+        else:
+            known, texts = (column_texts(pd.Series(c), short=False) for c in (classes, given))
+            values = pd.Series(texts).map({t: n for n, t in enumerate(known)}).to_numpy(float)
+        if np.isnan(values).all():
+            wanted = "a number" if classes is None else f"one of {list(classes[:10])}"
+            raise ValueError(f"None of the {len(given)} rows has a label that is {wanted}.")
+        return cls(given, values, classes)
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return Labels(self.given.iloc[rows], self.values[rows], self.classes)
+
+
+class Subject(ABC):
+    head: Head
+    transformer: CASETransformer | None
+    ngrams: NgramEncoder
+
+    @abstractmethod
+    def frame(self, rows: Any) -> pd.DataFrame:
+        """The cells that it reads, as they came and on their own index."""
+
+    @abstractmethod
+    def table(self, frame: pd.DataFrame) -> Table: ...
+
+    @abstractmethod
+    def blocks(self, frame: pd.DataFrame) -> Blocks:
+        """It has at least one row."""
+
+    @abstractmethod
+    def labels(self, rows: Any, y: Any) -> list[Labels]: ...
+
+    def places(self, rows: Any) -> np.ndarray | None:
+        """Each row's group or time, if the fit was told of any."""
+        return None
+
+    @property
+    def blend(self) -> Blend | None:
+        """The one that has seen all rows. None in a probe from before there were blends."""
+        found = self.head.whether if isinstance(self.head, Hurdle) else self.head
+        return found if isinstance(found, Blend) else None
+
+
+def labelled_rows(labels: list[Labels]) -> np.ndarray:
+    return np.flatnonzero(~np.isnan([each.values for each in labels]).any(axis=0))
+
+
+def fit_ridge(blocks: Blocks, labels: list[Labels]) -> Blend | Hurdle:
+    """A new one, for its predictions of rows without their fold. Every row has a label."""
+    y, weight = np.transpose([each.values for each in labels]), np.ones(len(labels[0].values))
+    counts = [len(each.classes) for each in labels if each.classes is not None]
+    output = together([Classes(count) for count in counts] or [Shaped() for _ in labels])
+    y = y.astype(int) if counts else y
+    if len(labels) == 1:
+        y, output = y[:, 0], for_classes(y[:, 0], counts[0]) if counts else output
+    head = head_for(output, y, weight, replace(ProbeSize.full(len(y)), blends=False), seed=0)
+    head.fit(blocks, y, weight, Budget())
+    return head
+
+
+def by_target(predictions: np.ndarray, labels: list[Labels]) -> list[np.ndarray]:
+    """For each, its classes' probabilities or one column of numbers."""
+    widths = [1 if each.classes is None else len(each.classes) for each in labels]
+    return np.split(predictions.reshape(len(predictions), -1), np.cumsum(widths)[:-1], axis=1)

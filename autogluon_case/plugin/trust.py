@@ -1,0 +1,42 @@
+"""When to trust a prediction, and whether the text was worth it.
+
+Each call takes a ``TabularPredictor`` that has the probe, or a probe estimator. The labels are in
+``train`` for the first, and are given as ``y`` for the second.
+"""
+
+from typing import Any
+
+import pandas as pd
+
+from autogluon_case.estimators.probe import ProbeEstimator
+from autogluon_case.inspection.doubts import doubted_labels
+from autogluon_case.inspection.neighbours import nearest_rows, novelty_of
+from autogluon_case.inspection.probes import EstimatorSubject
+from autogluon_case.inspection.report import TextReport, report_on
+from autogluon_case.inspection.subject import Subject
+from autogluon_case.plugin.subject import PredictorSubject
+
+
+def text_report(predictor: Any, train: Any, y: Any = None) -> TextReport:
+    """Out-of-fold scores without the text, with n-grams and with each reader, and their costs."""
+    return report_on(_subject(predictor), train, y)
+
+
+def novelty(predictor: Any, rows: Any) -> pd.Series:
+    """From 0 to 1, how unlike the training rows each is. About 5% of rows like them pass 0.95."""
+    return novelty_of(_subject(predictor), rows)
+
+
+def similar_rows(predictor: Any, rows: Any, among: Any, k: int = 5) -> pd.DataFrame:
+    """For each of ``rows``, the ``k`` nearest of ``among``, by the similarity that was learnt."""
+    return nearest_rows(_subject(predictor), rows, among, k)
+
+
+def label_issues(predictor: Any, train: Any, y: Any = None) -> pd.DataFrame:
+    """Each row's ``label``, a ``suggested`` one and the ``doubt``, the most doubtful first."""
+    return doubted_labels(_subject(predictor), train, y)
+
+
+def _subject(predictor: Any) -> Subject:
+    is_probe = isinstance(predictor, ProbeEstimator)
+    return EstimatorSubject(predictor) if is_probe else PredictorSubject(predictor)
