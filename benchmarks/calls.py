@@ -27,8 +27,8 @@ def main() -> None:
         classifier = case.CASEClassifier(verbose=False).fit(X, y)
 
         def tune(rows: pd.DataFrame) -> None:
-            options = {"max_steps": len(rows) // 500 + 1, "max_tokens": 256}
-            train_tlm([rows, train], f"{folder}/tuned {len(rows)}", **options)
+            steps, out = len(rows) // 500 + 1, f"{folder}/tuned {len(rows)}"
+            train_tlm([rows, train], output_dir=out, steps=steps, batch_size=1, max_tokens=256)
 
         calls: dict[str, Callable[[pd.DataFrame], object]] = {
             "predict": predictor.predict,

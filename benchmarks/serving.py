@@ -3,6 +3,7 @@
 Each is the probe and bagged LightGBM, and stock has the same LightGBM. Pin it to one core.
 """
 
+import compileall
 import json
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from typing import Any
 import pandas as pd
 from autogluon.tabular import TabularPredictor
 
+import autogluon_case
 from autogluon_case import CASEFeatureGenerator
 from benchmarks.common import Dataset, markdown, parser, read_manifest, score
 from benchmarks.speed import timed
@@ -53,9 +55,8 @@ print(json.dumps(found))
 
 def deploy(table: Dataset, folder: Path, **options: Any) -> dict[str, float]:
     train, test = table.split(512, 0, TEST_ROWS)
-    predictor = TabularPredictor(table.label, path=f"{folder}-fit", verbosity=0).fit(
-        train, **options
-    )
+    predictor = TabularPredictor(table.label, path=f"{folder}-fit", verbosity=0)
+    predictor.fit(train, **options)
     predictor.clone_for_deployment(str(folder))
     models = predictor._trainer.get_minimum_model_set(predictor.model_best)
     return {
@@ -95,18 +96,20 @@ def served_rate(clone: Path, rows: pd.DataFrame) -> float:
         command += ["--bind", f"fd://{door.fileno()}", "--log-level", "warning"]
         command += ["--chdir", "examples", f"serve:create_app({str(clone)!r})"]
         server = subprocess.Popen(command, pass_fds=[door.fileno()])
-        try:
-            (ask := partial(post, door.getsockname()[1]))(b"[]")  # Waits for the start.
-            with ThreadPoolExecutor(CLIENTS) as pool:
-                return len(rows) / timed(lambda: list(pool.map(ask, bodies)))[0]
-        finally:
-            server.terminate()
-            server.wait()
+        ask = partial(post, door.getsockname()[1])
+    try:  # The socket is now the server's alone, so if that fails, a request does too.
+        ask(b"[]")  # Waits for the start.
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            return len(rows) / timed(lambda: list(pool.map(ask, bodies)))[0]
+    finally:
+        server.terminate()
+        server.wait()
 
 
 def main() -> None:
     table = read_manifest(parser(__doc__).parse_args().tables)["ramen_ratings"]
     test = table.split(512, 0, TEST_ROWS)[1].drop(columns=table.label)
+    compileall.compile_dir(Path(autogluon_case.__file__).parent, quiet=1)  # As pip would.
     fits = {name: at_depth(depth) for name, depth in DEPTHS.items()}
     limited = {"infer_limit": INFER_LIMIT, "infer_limit_batch_size": 1}
     fits[f"infer_limit={INFER_LIMIT}"] = {"feature_generator": CASEFeatureGenerator(), **limited}

@@ -40,9 +40,8 @@ def flipped_labels(tables: Path) -> dict[str, Any]:
     entries = json.loads((folder / "tables.json").read_text(encoding="utf-8"))
     rows = json.loads((folder / "banking77.folds.json").read_text())["folds"][0]["train"]
     X = pd.read_parquet(folder / "banking77.parquet").iloc[rows].reset_index(drop=True)
-    codes, classes = pd.factorize(
-        X.pop(next(e["label"] for e in entries if e["name"] == "banking77"))
-    )
+    label = next(entry["label"] for entry in entries if entry["name"] == "banking77")
+    codes, classes = pd.factorize(X.pop(label))
     wrong = rng.permutation(len(X))[: round(FLIPPED * len(X))]
     codes[wrong] = (codes[wrong] + rng.integers(1, len(classes), len(wrong))) % len(classes)
     fitting, probe = timed(partial(CASEProbeClassifier(verbose=False).fit, X, classes[codes]))
@@ -75,7 +74,7 @@ def main() -> None:
     args = options.parse_args()
     parts = {f"novelty {n}": partial(unseen_intents, args.tables, n) for n in (5, 100)}
     parts["labels"] = partial(flipped_labels, args.tables)
-    parts |= {f"targets {d}": partial(several_targets, args.tables, d) for d in (0, "auto")}  # type: ignore[arg-type]
+    parts |= {f"targets {d}": partial(several_targets, args.tables, d) for d in (0, "auto")}
     for name, work in parts.items():
         if any(name.startswith(part) for part in args.parts):
             print(name, stored(args.out / "trust" / f"{name}.json", work))

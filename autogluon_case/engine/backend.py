@@ -16,6 +16,7 @@ from autogluon_case.engine.checkpoint import sizes_of
 from autogluon_case.engine.prepared import Prepared
 from autogluon_case.engine.rows import Row
 from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.start_up import without_collecting
 from autogluon_case.engine.threads import limit_threads
 from autogluon_case.locking import LOCK
 
@@ -90,9 +91,10 @@ class Backend(ABC):
 
     def resolve(self) -> tuple["torch.device", "torch.dtype"]:
         """int8 has only CPU kernels, and in floats a stored fit's vectors would move."""
-        import torch
+        with without_collecting():
+            import torch
 
-        from autogluon_case.engine import hardware
+            from autogluon_case.engine import hardware
 
         device = hardware.choose_device(hardware.if_present(self.device))
         dtype = hardware.choose_dtype(self.dtype, device)

@@ -9,6 +9,8 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numpy import float32 as f32
 
+from autogluon_case.engine.start_up import without_collecting
+
 # All of "fast math" but its licence to lose an infinity or a NaN.
 _FREEDOMS = {"reassoc", "contract", "arcp", "nsz"}
 _LOG_2 = float(np.log(2))
@@ -36,7 +38,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 @contextmanager
 def _compiling() -> Iterator[None]:
     """Even under ``NUMBA_DISABLE_JIT``: as Python these loops would take hours."""
-    with global_compiler_lock:
+    with global_compiler_lock, without_collecting():
         numba.config.reload_config()
         before, vars(numba.config)["DISABLE_JIT"] = vars(numba.config)["DISABLE_JIT"], False
         try:
