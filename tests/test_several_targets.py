@@ -64,7 +64,7 @@ def test_no_row_sees_any_label_of_its_own(llama):
     probe = CASEProbeClassifier(llama).fit(X, Y)
     for text, prompt in zip(X["text"], probe.transformer_.prompts(X), strict=True):
         assert prompt.count(text) == 1
-    unseen = probe.probe_.predict_unseen(probe._blocks(probe._fitted_table(X)), 200)[:, 1::2]
+    unseen = probe.probe_.predict_unseen(probe._blocks(probe._fitted_table(X)), Y)[:, 1::2]
     assert abs(np.corrcoef(unseen.ravel(), Y.ravel())[0, 1]) < 0.15
 
 

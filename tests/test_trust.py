@@ -56,6 +56,17 @@ def test_a_row_does_not_vouch_for_its_own_label(llama):
     assert 0.2 < (found["label"] == found["suggested"]).mean() < 0.45
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_does_it_through_rows_that_look_like_it(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.integers(6, size=(600, 3))).astype("category")
+    y = pd.Series(rng.integers(2, size=600))
+    probe = CASEProbeClassifier().fit(X, y)
+    doubt = label_issues(probe, X, y)["doubt"].sort_index()
+    assert abs(y.corr(doubt.where(y == 0, 1 - doubt))) < 0.12
+    assert abs(text_report(probe, X, y).steps.loc["table", "score"] - 0.5) < 0.07
+
+
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize("is_stored", [True, False])
 def test_wrong_numbers_come_first_and_not_merely_large_ones(llama, has_zeros, is_stored):

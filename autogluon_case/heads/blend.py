@@ -65,19 +65,19 @@ class Blend(Head):
             scores = self._fit_others(features.take(rows), scores, readers, goal, deadline)
         self.output.calibrate(scores, y[rows], weight[rows])
         keys = row_keys(blocks, len(y), False)[rows]
-        self.out_of_fold = OutOfFold.of(keys, scores, len(rows) == len(y))
+        self.out_of_fold = OutOfFold.of(keys, y[rows], scores, len(rows) == len(y))
         self.novelty = Novelty.fit(self.ridge, features, rows, scores)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
         return self.recalled(self.output.predictions(self.scores(blocks, n_rows)), blocks)
 
-    def predict_unseen(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        """As ``predict``, but a training row's label has no part in its own prediction."""
-        return self.output.predictions(self.unseen_scores(blocks, n_rows))
+    def predict_unseen(self, blocks: Blocks, y: np.ndarray) -> np.ndarray:
+        """As ``predict``, but a training row's label, in ``y``, has no part in its prediction."""
+        return self.output.predictions(self.unseen_scores(blocks, y))
 
-    def unseen_scores(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+    def unseen_scores(self, blocks: Blocks, y: np.ndarray) -> np.ndarray:
         assert self.out_of_fold
-        return self.out_of_fold.completed(_with_stacked_numbers(blocks), n_rows, self.scores)
+        return self.out_of_fold.completed(_with_stacked_numbers(blocks), y, self.scores)
 
     @property
     def has_all_unseen(self) -> bool:

@@ -31,10 +31,10 @@ class Hurdle(Head):
         found = output.predictions(self.amount.scores(blocks, n_rows), chance)
         return self.amount.recalled(found, blocks)
 
-    def predict_unseen(self, blocks: Blocks, n_rows: int) -> np.ndarray:
+    def predict_unseen(self, blocks: Blocks, y: np.ndarray) -> np.ndarray:
         assert isinstance(output := self.amount.output, Shaped)
-        chance = self.whether.predict_unseen(blocks, n_rows)[:, 1]
-        return output.predictions(self.amount.unseen_scores(blocks, n_rows), chance)
+        chance = self.whether.predict_unseen(blocks, y > 0)[:, 1]
+        return output.predictions(self.amount.unseen_scores(blocks, y), chance)
 
     @property
     def has_all_unseen(self) -> bool:

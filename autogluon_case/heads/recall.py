@@ -57,22 +57,31 @@ class OutOfFold:
     """
 
     keys: np.ndarray
+    labelled_keys: np.ndarray  # A copy with another label may have been scored by this row's.
     scores: np.ndarray
     is_whole: bool
 
     @classmethod
-    def of(cls, keys: np.ndarray, scores: np.ndarray, is_whole: bool) -> "OutOfFold":
-        """Copies share their mean, since each may have been scored by the other's label."""
-        means = pd.DataFrame(scores).groupby(keys).mean()
-        return cls(means.index.to_numpy(), means.to_numpy(np.float16), is_whole)
+    def of(cls, keys: np.ndarray, y: np.ndarray, scores: np.ndarray, is_whole: bool) -> "OutOfFold":
+        labelled, firsts = np.unique(_with_labels(keys, y), return_index=True)
+        return cls(keys[firsts], labelled, scores[firsts].astype(np.float16), is_whole)
 
-    def completed(self, blocks: Blocks, n_rows: int, score: Scorer) -> np.ndarray:
-        """Any other row gets its ``score``."""
-        places = pd.Index(self.keys).get_indexer(row_keys(blocks, n_rows, False))
-        found = self.scores[places].astype(float)
+    def completed(self, blocks: Blocks, y: np.ndarray, score: Scorer) -> np.ndarray:
+        """A row is found even if its label has changed since. Any other row gets its ``score``."""
+        keys, (distinct, firsts) = row_keys(blocks, len(y), False), np.unique(self.keys, True)
+        places = pd.Index(self.labelled_keys).get_indexer(_with_labels(keys, y))
+        relabelled = np.append(firsts, -1)[pd.Index(distinct).get_indexer(keys)]
+        found = self.scores[places := np.where(places < 0, relabelled, places)].astype(float)
         if len(others := np.flatnonzero(places < 0)):
             found[others] = score(blocks.take(others), len(others))
         return found
+
+
+def _with_labels(keys: np.ndarray, y: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        for column in y.astype(np.float32).reshape(len(y), -1).T:
+            keys = mixed(keys + pd.util.hash_array(column + 0))
+    return keys
 
 
 def row_keys(blocks: Blocks, n_rows: int, is_exact: bool) -> np.ndarray:

@@ -9,7 +9,14 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.block_head import ENOUGH_ROWS, MOST_CALIBRATED_CELLS
 from autogluon_case.heads.hurdle import Hurdle
-from autogluon_case.inspection.subject import Labels, Subject, by_target, fit_ridge, labelled_rows
+from autogluon_case.inspection.subject import (
+    Labels,
+    Subject,
+    by_target,
+    fit_ridge,
+    labelled_rows,
+    values_of,
+)
 
 _ROWS_PER_BIN, _MOST_BINS = 200, 10
 _HALF_DOUBT = 3.0  # In usual errors.
@@ -28,19 +35,19 @@ def doubted_labels(subject: Subject, train: Any, y: Any) -> pd.DataFrame:
 
 
 def _unseen_predictions(subject: Subject, blocks: Blocks, labels: list[Labels]) -> np.ndarray:
-    head, n_rows = subject.head, len(labels[0].values)
+    head, y = subject.head, values_of(labels)
     if isinstance(head, Blend | Hurdle) and head.has_all_unseen:
-        found = head.predict_unseen(blocks, n_rows)
+        found = head.predict_unseen(blocks, y)
         is_quantiles = found.ndim == 2 and len(labels) == 1 and labels[0].classes is None
         return np.median(found, axis=1) if is_quantiles else found
     # A limit cut its folds short, or the table is very large. New ridges stand in, part by part.
     width = sum(1 if each.classes is None else len(each.classes) for each in labels)
-    found, rows = np.full((n_rows, width), np.nan), labelled_rows(labels)
+    found, rows = np.full((len(y), width), np.nan), labelled_rows, values_of(labels)
     count = 1 + len(rows) // min(ENOUGH_ROWS, MOST_CALIBRATED_CELLS // width)
     for some in np.array_split(np.random.default_rng(0).permutation(rows), count):
         own = blocks.take(some)
         ridge = fit_ridge(own, [each.take(some) for each in labels])
-        found[some] = ridge.predict_unseen(own, len(some)).reshape(len(some), -1)
+        found[some] = ridge.predict_unseen(own, y[some]).reshape(len(some), -1)
     return found
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from autogluon_case.encoders.blocks import Blocks, role_of
 from autogluon_case.estimators.probe import ProbeEstimator
 from autogluon_case.inspection.explanation import Explanation, explain_rows
-from autogluon_case.inspection.subject import Labels, Subject, by_target
+from autogluon_case.inspection.subject import Labels, Subject, by_target, values_of
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import as_labels, label_columns
 
@@ -69,7 +69,7 @@ def probe_importance(
     """The fall in ``probe.score`` when each group of blocks is shuffled."""
     table = probe._fitted_table(X)
     blocks, labels = probe._blocks(table), EstimatorSubject(probe).labels(X, y)
-    truth = np.transpose([each.values for each in labels])
+    truth = values_of(labels)
     groups = {name: GROUPS.get(role_of(name), OTHERS) for name in blocks}
 
     def score(group: str | None = None, seed: int = 0) -> float:

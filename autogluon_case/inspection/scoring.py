@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.hurdle import Hurdle
-from autogluon_case.inspection.subject import Labels, by_target, fit_ridge
+from autogluon_case.inspection.subject import Labels, by_target, fit_ridge, values_of
 
 TEXT_ROLES = ("embedding", "characters", "words")
 _RESAMPLES = 200
@@ -50,7 +50,7 @@ class Scorer:
     def __call__(self, blocks: Blocks) -> tuple[Estimate, Blend | Hurdle]:
         """Of several targets, the mean."""
         head = fit_ridge(blocks := blocks.without("places") | self._places, self._labels)
-        found = by_target(head.predict_unseen(blocks, self.n_rows), self._labels)
+        found = by_target(head.predict_unseen(blocks, values_of(self._labels)), self._labels)
         if not blocks.without("places"):  # All that is left would be the luck of the folds' means.
             found = [np.tile(each.mean(axis=0), (self.n_rows, 1)) for each in found]
         scores = np.mean([*map(self._scores, self._labels, found)], axis=0)

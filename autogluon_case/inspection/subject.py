@@ -79,13 +79,18 @@ class Subject(ABC):
         return found if isinstance(found, Blend) else None
 
 
+def values_of(labels: list[Labels]) -> np.ndarray:
+    """A column for each target."""
+    return np.transpose([each.values for each in labels])
+
+
 def labelled_rows(labels: list[Labels]) -> np.ndarray:
-    return np.flatnonzero(~np.isnan([each.values for each in labels]).any(axis=0))
+    return np.flatnonzero(~np.isnan(values_of(labels)).any(axis=1))
 
 
 def fit_ridge(blocks: Blocks, labels: list[Labels]) -> Blend | Hurdle:
     """A new one, for its predictions of rows without their fold. Every row has a label."""
-    y, weight = np.transpose([each.values for each in labels]), np.ones(len(labels[0].values))
+    y, weight = values_of(labels), np.ones(len(labels[0].values))
     counts = [len(each.classes) for each in labels if each.classes is not None]
     output = together([Classes(count) for count in counts] or [Shaped() for _ in labels])
     y = y.astype(int) if counts else y

@@ -40,10 +40,10 @@ SHARES = {
     "readers": 0.6,
     "kernel": 0.8,  # The forest has the rest.
     "column weights": 0.15,  # Of that, each time that they are learnt.
-    # Of infer_limit, less twice the time of the stock features:
+    # Of infer_limit, less what is fixed:
     "new row": 2 / 3,
     # Of what the features leave of it:
-    "probe of a row": 0.75,  # AutoGluon wraps each prediction, and wants some to spare.
+    "probe of a row": 0.5,  # For its heads. Unpacking their blocks and AutoGluon take the rest.
 }
 
 FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
@@ -60,6 +60,8 @@ SECONDS_TO_BAG = 120
 SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon takes 0 for no limit.
 SECONDS_TO_IMPORT = 4
 SECONDS_TO_LOAD = 2
+# The stock features, our n-grams and the leanest probe are mostly pandas' work, and so in step.
+_FIXED_TIMES_STOCK = 4.5
 TIMED_ROWS = 256
 _MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
 
@@ -108,8 +110,8 @@ class Budget:
         return replace(self, row_seconds=seconds, batch_rows=batch_rows or self.batch_rows)
 
     def beside_stock_features(self, row_seconds: float) -> "Budget":
-        """Packing our blocks and the leanest probe take about as long again as those."""
-        return replace(self, row_seconds=self.row_seconds - 2 * SHARES["new row"] * row_seconds)
+        fixed = SHARES["new row"] * _FIXED_TIMES_STOCK * row_seconds
+        return replace(self, row_seconds=self.row_seconds - fixed)
 
     def stopwatch(self) -> "Stopwatch":
         return Stopwatch(self.clock)

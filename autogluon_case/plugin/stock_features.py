@@ -36,6 +36,8 @@ def default_generator(task: Task, X: pd.DataFrame) -> AutoMLPipelineFeatureGener
             and _seconds_to_count(X, task) > task.budget.part("stock n-grams").left
         ):
             options = {"enable_text_ngram_features": False}
+        if task.budget.row_seconds < np.inf:  # The readers make better use of that time.
+            options = {f"enable_text_{kind}_features": False for kind in ("ngram", "special")}
     return AutoMLPipelineFeatureGenerator(**{"vectorizer": counter} | options | task.base_options)
 
 
