@@ -74,7 +74,7 @@ def main() -> None:
     args = options.parse_args()
     parts = {f"novelty {n}": partial(unseen_intents, args.tables, n) for n in (5, 100)}
     parts["labels"] = partial(flipped_labels, args.tables)
-    parts |= {f"targets {d}": partial(several_targets, args.tables, d) for d in (0, "auto")}
+    parts |= {f"targets {d}": partial(several_targets, args.tables, d) for d in (0, 25, "auto")}
     for name, work in parts.items():
         if any(name.startswith(part) for part in args.parts):
             print(name, stored(args.out / "trust" / f"{name}.json", work))

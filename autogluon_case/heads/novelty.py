@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import entr
 from sklearn.utils.extmath import row_norms
 
 from autogluon_case.encoders.blocks import Blocks
@@ -14,8 +15,10 @@ from autogluon_case.storage.state import record
 _SCALE_ROWS = 1000
 _NEIGHBOURS = 3
 _LEAST_SPREAD = 1e-3
-_MAIN = ("embedding", "top score")
-_HANDICAP = 1.0  # Of any other sign, in standard deviations: it counts only where it stands out.
+_MAIN = ("embedding", "top score", "entropy")
+# Any other sign counts only where it stands out. Its tail may be long, so its spread is taken from
+# this quantile, which is so many standard deviations of a bell curve; and it starts one behind.
+_TAIL, _TAIL_DEVIATIONS, _HANDICAP = 0.99, 2.33, 1.0
 
 
 @record("novelty")
@@ -34,7 +37,7 @@ class Novelty:
         some = slice(None, None, 1 + len(rows) // _SCALE_ROWS)
         if not (signs := _signs(ridge, features.take(rows[some]), scores[some], rows[some])):
             return None
-        usual = {n: (float(np.median(s)), float(s.std()) + _LEAST_SPREAD) for n, s in signs.items()}
+        usual = {name: _usual(values, name in _MAIN) for name, values in signs.items()}
         return cls(usual, np.sort(_strangeness(signs, usual)))
 
     def __call__(self, ridge: RidgeHead, features: Blocks, scores: np.ndarray) -> np.ndarray:
@@ -53,7 +56,8 @@ def _signs(
             name = "embedding" if term.by_angle else term.names[0]
             signs[name] = term.distance_to_nearest(features, _NEIGHBOURS, rows)
     if isinstance(ridge.head.output, Classes) and scores.shape[1] > 2:
-        signs["top score"] = -scores.max(axis=1)  # Of two classes, it tells doubt and not novelty.
+        signs["top score"] = -scores.max(axis=1)  # Of two classes, these tell only of doubt.
+        signs["entropy"] = np.log(entr(ridge.head.output.predictions(scores)).sum(axis=1) + 1e-4)
     if embedding := features.of("embedding").values():
         signs["length"] = np.log1p(sum(row_norms(block, squared=True) for block in embedding))
     for name, block in features.of("characters").items():
@@ -61,6 +65,12 @@ def _signs(
         is_known = np.ones(block.shape[1]) if rows is None else idf[:-1] < idf[-1]
         signs[name] = -(block.power(2) @ is_known)
     return signs
+
+
+def _usual(values: np.ndarray, is_main: bool) -> tuple[float, float]:
+    middle, tail = np.quantile(values, [0.5, _TAIL])
+    spread = values.std() if is_main else max((tail - middle) / _TAIL_DEVIATIONS, values.std())
+    return float(middle), float(spread) + _LEAST_SPREAD
 
 
 def _strangeness(signs: dict[str, np.ndarray], usual: dict[str, tuple[float, float]]) -> np.ndarray:

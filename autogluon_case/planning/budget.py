@@ -43,7 +43,7 @@ SHARES = {
     # Of infer_limit, less what is fixed:
     "new row": 2 / 3,
     # Of what the features leave of it:
-    "probe of a row": 0.5,  # For its heads. Unpacking their blocks and AutoGluon take the rest.
+    "probe of a row": 0.65,  # AutoGluon wraps each prediction, and wants some to spare.
 }
 
 FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
@@ -61,7 +61,7 @@ SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon tak
 SECONDS_TO_IMPORT = 4
 SECONDS_TO_LOAD = 2
 # The stock features, our n-grams and the leanest probe are mostly pandas' work, and so in step.
-_FIXED_TIMES_STOCK = 4.5
+_FIXED_TIMES_STOCK = 6
 TIMED_ROWS = 256
 _MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
 

@@ -60,7 +60,11 @@ class CASEProbeModel(HeadModel):
             self._set_default_param_value(name, value)
 
     def _fit(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:  # type: ignore[override]
-        super()._fit(X, y, **kwargs)
+        self._timed_rows = X[: min(self.params_aux.get("predict_1_batch_size") or 1, TIMED_ROWS)]
+        try:
+            super()._fit(X, y, **kwargs)
+        finally:
+            del self._timed_rows  # They are the user's, and must not be saved.
         logger.info(f"\tThe probe blends {self.model.describe()}.")
         if self._is_cut:
             logger.info(f"\tTo keep the limits, the probe reads {self.model.size}.")
@@ -75,16 +79,13 @@ class CASEProbeModel(HeadModel):
             self._is_cut = size != ProbeSize.full(int(np.count_nonzero(train.weight)))
             head = head_for(self._new_output(train.y), train.y, train.weight, size, seed)
             head.fit(*train, share)
-            if most is None or not leaner or self._is_quick(head, train, most, budget):
+            if most is None or not leaner or self._is_quick(head, most, budget):
                 return head
             self._steps_down += 1
 
-    def _is_quick(self, head: Blend | Hurdle, train: Examples, most: float, budget: Budget) -> bool:
-        count = min(self.params_aux.get("predict_1_batch_size") or 1, TIMED_ROWS, len(train.y))
-        blocks = train.blocks.take(slice(count))
-
+    def _is_quick(self, head: Blend | Hurdle, most: float, budget: Budget) -> bool:
         def predict() -> float:
-            return len(head.predict(blocks, count))
+            return len(head.predict(self.preprocess(self._timed_rows), len(self._timed_rows)))
 
         return budget.stopwatch()("probe", predict, predict) <= SHARES["probe of a row"] * most
 
