@@ -21,7 +21,7 @@ from autogluon_case.heads.points import Points
 from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
-from autogluon_case.plugin.seam.later import _folds
+from autogluon_case.plugin.seam.access import folds_of
 from tests import tiny
 from tests.test_probe import as_blocks, fitted, split_fit
 
@@ -254,7 +254,7 @@ def test_the_probe_learns_the_holdout_and_is_still_scored_without_it(
 def test_tuning_data_is_never_learnt(fit):
     train = tiny.table(100)
     predictor = fit(train[:80], hyperparameters=PROBE, tuning_data=train[80:])
-    (model,) = _folds(predictor._trainer.load_model("CASEProbe"))
+    (model,) = folds_of(predictor._trainer.load_model("CASEProbe"))
     assert (model.held_out, model.model.size.rows) == (None, 80)
 
 

@@ -56,15 +56,16 @@ def test_a_row_does_not_vouch_for_its_own_label(llama):
     assert 0.2 < (found["label"] == found["suggested"]).mean() < 0.45
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_nor_does_it_through_rows_that_look_like_it(seed):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.integers(6, size=(600, 3))).astype("category")
-    y = pd.Series(rng.integers(2, size=600))
-    probe = CASEProbeClassifier().fit(X, y)
-    doubt = label_issues(probe, X, y)["doubt"].sort_index()
-    assert abs(y.corr(doubt.where(y == 0, 1 - doubt))) < 0.12
-    assert abs(text_report(probe, X, y).steps.loc["table", "score"] - 0.5) < 0.07
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("values", [np.arange(6), np.array(list("abcdef"))])
+def test_nor_does_it_through_rows_that_look_like_it(llama, n_classes, values):
+    """The labels are random, so no row's own should be any likelier than another."""
+    gains = []
+    for rng in map(np.random.default_rng, range(4)):
+        X, y = pd.DataFrame(rng.choice(values, (600, 3))), rng.integers(n_classes, size=600)
+        found = label_issues(CASEProbeClassifier(llama, depth=0).fit(X, y), X, y)
+        gains.append((found["label"] == found["suggested"]).mean() - 1 / n_classes)
+    assert np.mean(gains) < 0.03
 
 
 @pytest.mark.parametrize("has_zeros", [False, True])

@@ -20,6 +20,7 @@ _LEAF_ROWS, _MOST_LEAVES = 3, 3000
 _MOST_TRIED = 48  # Columns, at a split.
 _LEVEL_PRIOR = 3.0  # Rows at the mean, beside a level's own.
 _SCORE_STEPS = 64  # In a standard deviation of the target.
+_MOSTLY_DISTINCT = 0.9
 _ROWS_AT_ONCE = 512
 
 
@@ -29,6 +30,8 @@ class Forest:
 
     A node's children are the node after it, and ``rights``. A leaf is its own right child.
     """
+
+    reads_scores = True
 
     def fit(
         self,
@@ -46,18 +49,24 @@ class Forest:
         self.level_means = [_means(levels, goal) for levels in points.levels.T]
         inputs = self._inputs(points, features, scores)
         folds = [goal.folds == fold for fold in np.unique(goal.folds)]
-        for held in folds:  # A level's mean must not hold the row's own label.
-            for number, levels in enumerate(points.levels.T):
-                means = _means(levels[~held], goal.take(~held), len(self.level_means[number]))
-                inputs[held, number] = means[levels[held]]
+        # Among like rows, a fold's score is low where its labels are high, and trees would find
+        # that. So a prediction may only rise with a score. Several outputs can have no such rule.
+        rules: dict[str, Any] = {}
+        n_scores = (len(scores) + 1) * goal.targets.shape[1]
+        if goal.targets.shape[1] == 1:
+            rules["monotonic_cst"] = np.arange(inputs.shape[1]) >= inputs.shape[1] - n_scores
+        elif len(np.unique(inputs[:, :-n_scores], axis=0)) < _MOSTLY_DISTINCT * len(inputs):
+            self.reads_scores, inputs = False, inputs[:, :-n_scores]
+        means = [self._means_without(held, folds, points, goal) for held in folds]
         unseen, trees, rng = np.zeros_like(goal.targets), [], np.random.default_rng(seed)
-        options = {
+        options: dict[str, Any] = rules | {
             "min_samples_leaf": max(_LEAF_ROWS, len(inputs) // _MOST_LEAVES),
             "max_features": min(1 + inputs.shape[1] // 3, _MOST_TRIED),
         }
         for _ in range(_ROUNDS):
             before = deadline.left
-            for held in folds:
+            for held, own_means in zip(folds, means, strict=True):
+                inputs[:, : own_means.shape[1]] = own_means
                 targets, precision, _ = goal.take(~held)
                 forest = ExtraTreesRegressor(
                     _TREES_A_ROUND, random_state=rng.integers(2**31), **options
@@ -88,6 +97,21 @@ class Forest:
             found.append(self.values[nodes].mean(axis=1, dtype=float))
         return np.vstack(found)
 
+    def _means_without(
+        self, held: np.ndarray, folds: list[np.ndarray], points: Points, goal: Goal
+    ) -> np.ndarray:
+        """Each row's levels' means, without its own fold and without the ``held`` one.
+
+        Were that left in, trees would learn that a fold's mean is low where its labels are high.
+        """
+        found = np.empty(points.levels.shape, np.float32)
+        for own in folds:
+            others = goal.take(rows := ~(own | held))
+            for number, levels in enumerate(points.levels.T):
+                means = _means(levels[rows], others, len(self.level_means[number]))
+                found[own, number] = means[levels[own]]
+        return found
+
     def _inputs(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
         means = [
             m[np.minimum(levels, len(m) - 1)]
@@ -97,7 +121,12 @@ class Forest:
         components = [along(block, axes) for block, axes in pairs]
         # A score's last digits are the rounding of its own label, which trees would find.
         steps = np.rint(_SCORE_STEPS * np.hstack([*scores, np.mean(scores, axis=0)]))
-        parts = [*means, *features.of("numbers").values(), *components, steps]
+        parts = [
+            *means,
+            *features.of("numbers").values(),
+            *components,
+            *[steps] * self.reads_scores,
+        ]
         return np.column_stack(parts).astype(np.float32)
 
     def _keep(self, trees: list[Any]) -> None:
@@ -122,4 +151,5 @@ def _means(levels: np.ndarray, goal: Goal, size: int = 0) -> np.ndarray:
     size = size or levels.max() + 2
     totals = np.bincount(levels, goal.precision * goal.targets[:, -1], size)
     weights = np.bincount(levels, goal.precision, size)
-    return (totals / (weights + _LEVEL_PRIOR * goal.precision.mean())).astype(np.float32)
+    usual = goal.precision.mean() if len(levels) else 1.0
+    return (totals / (weights + _LEVEL_PRIOR * usual)).astype(np.float32)

@@ -42,7 +42,7 @@ def _unseen_predictions(subject: Subject, blocks: Blocks, labels: list[Labels]) 
         return np.median(found, axis=1) if is_quantiles else found
     # A limit cut its folds short, or the table is very large. New ridges stand in, part by part.
     width = sum(1 if each.classes is None else len(each.classes) for each in labels)
-    found, rows = np.full((len(y), width), np.nan), labelled_rows, values_of(labels)
+    found, rows = np.full((len(y), width), np.nan), labelled_rows(labels)
     count = 1 + len(rows) // min(ENOUGH_ROWS, MOST_CALIBRATED_CELLS // width)
     for some in np.array_split(np.random.default_rng(0).permutation(rows), count):
         own = blocks.take(some)
