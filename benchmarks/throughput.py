@@ -8,7 +8,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -21,12 +20,13 @@ from autogluon_case import CASETransformer
 from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine import hardware, int8
+from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.loading import load_tokenizer, text_config
 from autogluon_case.engine.readout import Query
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request
-from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL
+from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL, SMALLEST_MODEL
 from autogluon_case.table.cells import column_texts
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import Target
@@ -102,7 +102,10 @@ def e5_methods(features: pd.DataFrame) -> dict[str, Method]:
     shipped = {name: skrub.LLMEncoder().fit(features[name].dropna().head(200)) for name in names}
     model = SentenceTransformer(DEFAULT_SENTENCE_MODEL, device="cpu", model_kwargs={"dtype": FLOAT})
 
-    ours = replace(SentenceBackend.at(ModelSource.pin(DEFAULT_SENTENCE_MODEL)), dtype="int8")
+    def ours(name: str) -> Method:
+        backend = BertBackend.like(SentenceBackend.at(ModelSource.pin(name)))
+        assert backend
+        return lambda rows: backend.embed((), cells(rows))
 
     def cells(rows: pd.DataFrame) -> list[str]:
         return sorted({text for name in names for text in column_texts(rows[name], short=True)})
@@ -110,7 +113,8 @@ def e5_methods(features: pd.DataFrame) -> dict[str, Method]:
     return {
         "skrub's e5": lambda rows: [each.transform(rows[name]) for name, each in shipped.items()],
         "e5, tuned": lambda rows: model.encode(cells(rows), batch_size=16, show_progress_bar=False),
-        "our e5, int8": lambda rows: ours.embed((), cells(rows)),
+        "our e5, int8": ours(DEFAULT_SENTENCE_MODEL),
+        "our MiniLM, int8": ours(SMALLEST_MODEL),
     }
 
 

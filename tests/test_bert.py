@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
-from tokenizers import processors
 
 from autogluon_case import CASETransformer, ModelUnavailableError
 from autogluon_case.engine import bert_loops, memory
@@ -28,10 +27,7 @@ ODD_TEXTS = ["", "[SEP] Ünï <s> 東京", "oak " * 500]
 
 def saved(folder, pooling=None, **config):
     sizes = {"hidden_size": NARROWEST_IN_INT8, "num_hidden_layers": 2, "initializer_range": 0.05}
-    tokenizer = tiny.tokenizer()
-    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
-        "<bos> $A <eos>", special_tokens=[("<bos>", 0), ("<eos>", 1)]
-    )
+    tokenizer = tiny.tokenizer(adds_eos=True)
     torch.manual_seed(0)
     model = hf.BertModel(hf.BertConfig(**tiny.SIZES | sizes | config))
     with torch.no_grad():

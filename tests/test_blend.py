@@ -136,8 +136,8 @@ def test_the_blend_beats_the_ridge_on_interactions(kind, monkeypatch):
 
 
 def test_random_labels_score_at_chance_in_every_head(monkeypatch):
-    seen, weigh = [], blend.weigh
-    monkeypatch.setattr(blend, "weigh", lambda *a: seen.append(a[:2]) or weigh(*a))
+    seen, weigh = [], blend.weigh_each
+    monkeypatch.setattr(blend, "weigh_each", lambda *a: seen.append(a[:2]) or weigh(*a))
     for seed in range(4):
         rng = np.random.default_rng(seed)
         table = rng.integers(60, size=300), rng.normal(size=(300, 3))

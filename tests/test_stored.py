@@ -11,11 +11,11 @@ from autogluon.tabular import TabularPredictor
 from autogluon_case import grouped_importance
 from tests import tiny
 from tests.conftest import IN_PROCESS
-from tests.stored import freeze, model, more
+from tests.stored import freeze, model, more, prepared
 from tests.test_life_cycle import NEW, NEW_TEST, auc
 
 STORED = Path(__file__).parent / "stored"
-VERSIONS = [1, 2, 3, 4, 5, 6, 7]
+VERSIONS = [1, 2, 3, 4, 5, 6, 7, 8]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 
 
@@ -125,6 +125,15 @@ def test_exports_are_read_as_they_were_at_fit(version, hub, tmp_path, monkeypatc
     for name, values in expected["outputs"].items():
         found = more.outputs(stored[name], expected["rows"])
         np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize("version", VERSIONS[7:])
+def test_a_clone_of_prepared_models_runs_as_it_did(version, hub, tmp_path, monkeypatch):
+    expected = unpacked(f"prepared-{version}", hub, tmp_path, monkeypatch)
+    assert len(list(Path("clone").rglob("prepared-*"))) == 4
+    found = prepared.outputs(load("clone"), expected["rows"])
+    for name, values in expected["outputs"].items():
+        assert tiny.relative_error(found[name], values) < 0.1, name
 
 
 def test_a_bagged_probe_of_format_4_learns_from_extra_rows(hub, tmp_path, monkeypatch):

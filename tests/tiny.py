@@ -62,7 +62,7 @@ CONFIGS = {
 }
 
 
-def tokenizer(adds_bos=True):
+def tokenizer(adds_bos=True, adds_eos=False):
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
@@ -76,7 +76,7 @@ def tokenizer(adds_bos=True):
     core.train_from_iterator([f" {word}" for word in words] + ["    "] * 3, trainer)
     if adds_bos:
         core.post_processor = processors.TemplateProcessing(
-            "<bos> $A", special_tokens=[("<bos>", 0)]
+            "<bos> $A" + " <eos>" * adds_eos, special_tokens=[("<bos>", 0), ("<eos>", 1)]
         )
     return hf.PreTrainedTokenizerFast(
         tokenizer_object=core, bos_token="<bos>", eos_token="<eos>", pad_token="<pad>"

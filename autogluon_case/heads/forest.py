@@ -121,13 +121,8 @@ class Forest:
         components = [along(block, axes) for block, axes in pairs]
         # A score's last digits are the rounding of its own label, which trees would find.
         steps = np.rint(_SCORE_STEPS * np.hstack([*scores, np.mean(scores, axis=0)]))
-        parts = [
-            *means,
-            *features.of("numbers").values(),
-            *components,
-            *[steps] * self.reads_scores,
-        ]
-        return np.column_stack(parts).astype(np.float32)
+        parts = [*means, *features.of("numbers").values(), *components]
+        return np.column_stack(parts + [steps] * self.reads_scores).astype(np.float32)
 
     def _keep(self, trees: list[Any]) -> None:
         *starts, total = np.cumsum([0, *(tree.node_count for tree in trees)])

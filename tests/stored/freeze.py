@@ -22,7 +22,7 @@ from autogluon_case import (
     CellFeatureGenerator,
 )
 from tests import tiny
-from tests.stored import exports, model, more
+from tests.stored import exports, model, more, prepared
 
 TREES = {"GBM": {"num_boost_round": 5}}
 PROBE = TREES | {"CASE-PROBE": {}}
@@ -132,6 +132,7 @@ if __name__ == "__main__":
             ("predictors", freeze),
             ("more", more.freeze),
             ("exports", exports.freeze),
+            ("prepared", prepared.freeze),
         ):
             with tempfile.TemporaryDirectory() as folder:
                 os.chdir(folder)

@@ -126,8 +126,9 @@ class CASEProbeModel(HeadModel):
         categories = list(dict.fromkeys(features(valid_raw_types=["category", "bool"]) + flags))
         derived = [S_BOOL, S_STACK, S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM, S_TEXT_SPECIAL]
         numbers = features(valid_raw_types=["int", "float"], invalid_special_types=derived)
-        self.categories: list[str] = categories if table else []
-        self.numbers: list[str] = numbers if table else []
+        ids = self.params.get("group_columns", ())  # A trend in them is luck, to a new group.
+        self.categories: list[str] = [name for name in categories if table and name not in ids]
+        self.numbers: list[str] = [name for name in numbers if table and name not in ids]
         self.stacked = features(required_special_types=[S_STACK])
         lacks_vectors = self.params["embedding"] and not self.carrier.unpack(X[:1], ["embedding"])
         self.reduced = features(required_special_types=[S_TEXT_EMBEDDING_DR]) * lacks_vectors

@@ -124,6 +124,9 @@ def _process(stock: Stock, learner: Any, job: Job, **options: Any) -> tuple[Any,
         job.sample = Sample.of(data[0], data[1], learner.problem_type)
     if not job.only_prepares and any(result.report.feeds_probe for result in job.results):
         folds = _set_models(learner, job, data[1]) or folds
+        if structure is not None and structure.group_on is not None:
+            ids = np.atleast_1d(structure.group_on).tolist()
+            portfolio.tell_probe(job.options["hyperparameters"], group_columns=ids)
         if not folds and options["X_val"] is None:
             portfolio.learn_the_holdout(job.options["hyperparameters"], learner.sample_weight)
             if job.weights is not None and len(held := job.splits.held_out):
