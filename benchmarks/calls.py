@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from autogluon.tabular import TabularPredictor
@@ -24,11 +25,13 @@ def main() -> None:
         predictor = TabularPredictor(table.label, path=f"{folder}/fit", verbosity=0)
         predictor.fit(train, feature_generator=case.CASEFeatureGenerator(depth=9))
         cells = case.CellTransformer(verbose=False).fit(X[:20])
+        rounded = case.CellTransformer(dtype="int8", verbose=False).fit(X[:20])
         classifier = case.CASEClassifier(verbose=False).fit(X, y)
 
         def tune(rows: pd.DataFrame) -> None:
             steps, out = len(rows) // 500 + 1, f"{folder}/tuned {len(rows)}"
-            train_tlm([rows, train], output_dir=out, steps=steps, batch_size=1, max_tokens=256)
+            sizes: dict[str, Any] = {"batch_size": 1, "max_tokens": 256, "eval_samples": 2}
+            train_tlm([rows, train], output_dir=out, steps=steps, **sizes)
 
         calls: dict[str, Callable[[pd.DataFrame], object]] = {
             "predict": predictor.predict,
@@ -39,6 +42,7 @@ def main() -> None:
             "label_issues": partial(case.label_issues, predictor),
             "text_report": partial(case.text_report, predictor),
             "CellTransformer": cells.transform,
+            "CellTransformer in int8": rounded.transform,
             "CASEClassifier, a tenth of the rows": lambda rows: classifier.predict(rows[::10]),
             "clone_for_deployment": lambda r: predictor.clone_for_deployment(f"{folder}/{len(r)}"),
             "train_tlm, 1 and 3 steps": tune,

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 
-from autogluon_case import CASETransformer, ModelUnavailableError
+from autogluon_case import CASETransformer, CellTransformer, ModelUnavailableError
 from autogluon_case.engine import bert_loops, memory
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import NARROWEST_IN_INT8
@@ -88,6 +88,14 @@ def test_fewer_layers_and_shorter_cells_are_as_in_floats(tmp_path):
     )
     assert ours.tokenize(X) == exact.tokenize(X)
     assert tiny.relative_error(ours.embed(X), exact.embed(X)) < 0.1
+
+
+def test_cells_may_be_read_in_it(tmp_path, sentence_model):
+    X, folder = pd.DataFrame({"text": TEXTS}), saved(tmp_path)
+    ours, exact = (CellTransformer(folder, dtype=d).fit(X).embed(X) for d in ("int8", "float32"))
+    assert 1e-3 < tiny.relative_error(ours, exact) < 0.15
+    with pytest.raises(ValueError, match="BERT's make"):
+        CellTransformer(sentence_model, dtype="int8").fit(X)
 
 
 def test_a_missing_weight_and_a_cut_file_are_named(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import CellVectors
 from autogluon_case.encoders.run import Runtime
+from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.bundle import Need
 from autogluon_case.engine.cost import Timer, measure
 from autogluon_case.engine.embedder import Embedder
@@ -19,6 +20,17 @@ from autogluon_case.table.sentences import cell_sentences
 from autogluon_case.table.spec import Table
 
 _TIMED_SENTENCES = 1024
+
+
+def cell_model(source: ModelSource, prompt: str | None, dtype: str) -> SentenceBackend:
+    if dtype not in ("float32", "int8"):
+        raise ValueError(f"dtype must be 'float32' or 'int8', got {dtype!r}.")
+    model = SentenceBackend.at(source, prompt)
+    if dtype == "float32":
+        return model
+    if not (source.is_sentence_model and (own := BertBackend.like(model))):
+        raise ValueError(f"dtype='int8' needs a sentence model of BERT's make, not {source.name}.")
+    return own
 
 
 @record("cell encoder")

@@ -9,11 +9,10 @@ import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from autogluon_case.encoders.blocks import CellVectors
-from autogluon_case.encoders.cells import CellEncoder
+from autogluon_case.encoders.cells import CellEncoder, cell_model
 from autogluon_case.encoders.projection import Projection
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, judged, training_frame
 from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL
@@ -41,6 +40,8 @@ class CellTransformer(TableTransformer):
         "auto" takes the columns that hold words.
     prompt : str
         Put before each sentence. By default, what the model asks for.
+    dtype : {"float32", "int8"}
+        "int8" is several times as fast on a CPU, for a model of BERT's usual make such as e5.
     device, revision, cache_dir, ray_workers, verbose
         As for ``CASETransformer``.
 
@@ -61,6 +62,7 @@ class CellTransformer(TableTransformer):
         columns: str | Sequence[str] = "all",
         prompt: str | None = None,
         device: str = "auto",
+        dtype: str = "float32",
         revision: str | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         ray_workers: int | str | None = None,
@@ -72,6 +74,7 @@ class CellTransformer(TableTransformer):
         self.columns = columns
         self.prompt = prompt
         self.device = device
+        self.dtype = dtype
         self.revision = revision
         self.cache_dir = cache_dir
         self.ray_workers = ray_workers
@@ -84,7 +87,7 @@ class CellTransformer(TableTransformer):
         check_template(self.template)
         hardware.choose_device(self.device)
         check_width(len(columns := table.spec.choose(self.columns)))
-        model = SentenceBackend.at(ModelSource.pin(self.model, self.revision), self.prompt)
+        model = cell_model(ModelSource.pin(self.model, self.revision), self.prompt, self.dtype)
         self.fit_table(table, CellEncoder(model, self.template, columns))
         self._record_columns(X, frame, table.spec)
         return self

@@ -137,7 +137,7 @@ def _verdict(steps: list[_Step]) -> str:
             )
     if not settable:
         return "The text is worth reading, and no setting here is much faster."
-    return "The readers are worth their cost: no step before the last is much faster at no loss."
+    return "The readers are worth their cost: every much faster step scores clearly lower."
 
 
 def _setting(parts: list[Part]) -> str:

@@ -18,7 +18,7 @@ border-top:1px solid #8884}
 .case-report .chart div{position:absolute}
 .case-report .span{top:35%;height:30%;background:#2166ac66}
 .case-report .dot{top:50%;width:.7em;height:.7em;margin:-.35em;border-radius:50%;background:#2166ac}
-.case-report .zero{top:-.5em;bottom:-.5em;border-left:1px dashed #888}
+.case-report .zero{top:0;bottom:0;border-left:1px dashed #888}
 .case-report .verdict{padding:.6em .9em;border-left:4px solid #2166ac;background:#2166ac18}
 """
 
@@ -43,7 +43,7 @@ def body(
     scores = [*map(_score, lines.values())]
     parts = [
         f"<h2>Was the text worth it?</h2><p>{as_text(headline)}</p>",
-        f"<h3>{metric} at each step</h3>",
+        f"<h3>Out-of-fold {metric} at each step</h3>",
         _chart(names, scores, steps[["score", "low", "high"]].to_numpy(), steps["score"].iloc[0]),
         "<p><small>Bars are 95% intervals, and the dashed line is the table alone. Two steps are "
         "compared on the same rows, so a gain may be clear where their bars overlap.</small></p>",

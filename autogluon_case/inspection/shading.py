@@ -43,7 +43,7 @@ def _table(label: object, prediction: dict, cells: list[Shaded]) -> str:
     heading = as_text(f"Row {label}: {what} is {prediction['prediction']:.4g}")
     baseline = f"against a baseline of {prediction['baseline']:.4g}"
     lines = "".join(
-        f'<tr><th style="{_CELL};width:22%;font-weight:400;opacity:.7">{as_text(cell.column)}</th>'
+        f'<tr><th style="{_CELL};width:28%;font-weight:400;opacity:.7">{as_text(cell.column)}</th>'
         f'<td dir="auto" style="{_CELL};white-space:pre-wrap">{_cell(cell, largest)}</td>'
         f'<td style="{_AMOUNT}">{_total(cell)}</td></tr>'
         for cell in cells

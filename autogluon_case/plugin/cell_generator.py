@@ -8,10 +8,9 @@ import pandas as pd
 from autogluon.features.generators import AbstractFeatureGenerator
 
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.encoders.cells import CellEncoder, cell_hashes, cell_numbers
+from autogluon_case.encoders.cells import CellEncoder, cell_hashes, cell_model, cell_numbers
 from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine import memory
-from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.heads.cell_inputs import HASHES, NUMBERS
@@ -85,7 +84,8 @@ class CellFeatureGenerator(AppendingGenerator):
         self, settings: CellSettings, revision: str | None, table: Table, task: Task, report: Report
     ) -> CellEncoder:
         check_template(settings.template)
-        model = SentenceBackend.at(fetch(settings.encoder, revision, task.budget), settings.prompt)
+        source = fetch(settings.encoder, revision, task.budget)
+        model = cell_model(source, settings.prompt, self.params.get("dtype", "float32"))
         encoder, runtime = CellEncoder(model, settings.template, self.raw_columns_), self._runtime()
         earlier = list(self.encoders_.values())
 

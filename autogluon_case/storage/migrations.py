@@ -73,4 +73,7 @@ def _of_one_target(state: State, version: int) -> None:
         state["n_outputs_"] = 1
 
 
-_TO_FORMAT_8: dict[str, Callable[[State, int], Any]] = {"ProbeEstimator": _of_one_target}
+_TO_FORMAT_8: dict[str, Callable[[State, int], Any]] = {
+    "ProbeEstimator": _of_one_target,
+    "CellTransformer": lambda state, version: state.update(dtype="float32"),
+}
