@@ -49,17 +49,13 @@ class Forest:
         self.level_means = [_means(levels, goal) for levels in points.levels.T]
         inputs = self._inputs(points, features, scores)
         folds = [goal.folds == fold for fold in np.unique(goal.folds)]
-        # Among like rows, a fold's score is low where its labels are high, and trees would find
-        # that. So a prediction may only rise with a score. Several outputs can have no such rule.
-        rules: dict[str, Any] = {}
-        n_scores = (len(scores) + 1) * goal.targets.shape[1]
-        if goal.targets.shape[1] == 1:
-            rules["monotonic_cst"] = np.arange(inputs.shape[1]) >= inputs.shape[1] - n_scores
-        elif len(np.unique(inputs[:, :-n_scores], axis=0)) < _MOSTLY_DISTINCT * len(inputs):
-            self.reads_scores, inputs = False, inputs[:, :-n_scores]
+        # Among copies, a fold's score is low where its labels are high, and trees would find that.
+        plain = inputs[:, : -(len(scores) + 1) * goal.targets.shape[1]]
+        if len(np.unique(plain, axis=0)) < _MOSTLY_DISTINCT * len(inputs):
+            self.reads_scores, inputs = False, plain
         means = [self._means_without(held, folds, points, goal) for held in folds]
         unseen, trees, rng = np.zeros_like(goal.targets), [], np.random.default_rng(seed)
-        options: dict[str, Any] = rules | {
+        options = {
             "min_samples_leaf": max(_LEAF_ROWS, len(inputs) // _MOST_LEAVES),
             "max_features": min(1 + inputs.shape[1] // 3, _MOST_TRIED),
         }
