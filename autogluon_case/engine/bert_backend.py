@@ -67,9 +67,7 @@ class BertBackend(SentenceBackend):
         )
         if not is_usual:
             return None
-        longest = own.get("max_seq_length") or settings("tokenizer_config.json").get(
-            "model_max_length"
-        )
+        of_tokenizer = settings("tokenizer_config.json").get("model_max_length")
         places = config["max_position_embeddings"]
         return cls(
             model.source,
@@ -77,15 +75,13 @@ class BertBackend(SentenceBackend):
             dtype="int8",
             pooling=_POOLINGS[modes[0]],
             normalises=len(kinds) == 3,
-            longest=min(longest or places, places),
+            longest=min(own.get("max_seq_length") or of_tokenizer or places, places),
         )
 
     @property
     def max_tokens(self) -> int:
-        return min(
-            self.longest,
-            self.cell_tokens + self._count_added() if self.cell_tokens else MAX_SENTENCE_TOKENS,
-        )
+        asked = self.cell_tokens and self.cell_tokens + self._count_added()
+        return min(self.longest, asked or MAX_SENTENCE_TOKENS)
 
     def model_key(self) -> tuple[object, ...]:
         """A checkpoint is loaded whole, and serves every depth."""

@@ -156,6 +156,10 @@ class SentenceBackend(Backend):
         keys = (repr((*settings, text)).encode() for text in items)
         return [hashlib.blake2b(key, digest_size=20).digest() for key in keys]
 
+    def count_bytes(self) -> int:
+        files = self.source.folder().rglob("*.safetensors")  # A static model is nothing else.
+        return super().count_bytes() if self.depth else sum(path.stat().st_size for path in files)
+
     def for_timing(self) -> "SentenceBackend":
         whole = replace(self, layers=None)
         if whole.count_weights() <= _QUICK_WEIGHTS:  # Two layers would mostly tell the overhead.

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 @contextmanager
 def without_collecting() -> Iterator[None]:
     """That search is about a third of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():  # Else another thread may be about to turn it on.
+        gc.disable()
     try:
         yield
     finally:

@@ -77,12 +77,10 @@ class ProbeEstimator(EmbeddingParameters):
             logger.warning(doubt)
         # The fit draws rows at random, and their order in the frame must not sway it.
         order = np.lexsort((weight, *targets.reshape(len(targets), -1).T, table.hashes()))
-        table, shown = (
-            table.take(order),
-            pd.concat([own.iloc[order].reset_index(drop=True) for own in labels], axis=1),
-        )
-        shown.columns = pd.Index([own.name for own in labels], dtype=object)
-        targets, weight = targets[order], weight[order]
+        usable = pd.DataFrame({n: own.to_numpy(object) for n, own in enumerate(labels)})
+        usable.iloc[weight == 0] = None
+        usable.columns = pd.Index([own.name for own in labels], dtype=object)
+        table, targets, weight = table.take(order), targets[order], weight[order]
         with self._threads():
             ngrams = size_ngrams(table, ngram_columns(table, named), features)
             typed, lists = TableEncoder.fit(table), ListEncoder.fit(table)
@@ -91,10 +89,8 @@ class ProbeEstimator(EmbeddingParameters):
                 kind = "classification" if is_classifier(self) else "regression"
                 own = {"time_limit": None, "target_type": kind, "n_components": 1}
                 transformer = CASETransformer(**self.get_params() | own)
-                usable = shown.astype(object)
-                usable.iloc[weight == 0] = None
                 fitted = transformer.fit_table(
-                    table, usable, table, for_heads=True, budget=features
+                    table, usable.iloc[order], table, for_heads=True, budget=features
                 )
                 blocks |= fitted[0].blocks
             size = size_probe(blocks, int(np.count_nonzero(weight)), output.n_outputs, budget)

@@ -120,7 +120,7 @@ def _process(stock: Stock, learner: Any, job: Job, **options: Any) -> tuple[Any,
     options["validation_structure"] = structure and job.splits
     *data, folds, sets, groups, splits = stock(**options)
     memory.leave_gpus()
-    if logger.isEnabledFor(logging.INFO):
+    if logger.isEnabledFor(logging.INFO) and learner.problem_type != "softclass":
         job.sample = Sample.of(data[0], data[1], learner.problem_type)
     if not job.only_prepares and any(result.report.feeds_probe for result in job.results):
         folds = _set_models(learner, job, data[1]) or folds
