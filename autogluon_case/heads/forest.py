@@ -49,11 +49,12 @@ class Forest:
         self.level_means = [_means(levels, goal) for levels in points.levels.T]
         inputs = self._inputs(points, features, scores)
         folds = [goal.folds == fold for fold in np.unique(goal.folds)]
-        # Among copies, a fold's score is low where its labels are high, and trees would find that.
+        # Among copies, a fold's scores and means are low where its labels are high. Trees see it.
         plain = inputs[:, : -(len(scores) + 1) * goal.targets.shape[1]]
         if len(np.unique(plain, axis=0)) < _MOSTLY_DISTINCT * len(inputs):
             self.reads_scores, inputs = False, plain
-        means = [self._means_without(held, folds, points, goal) for held in folds]
+        left_out = [held & (not self.reads_scores) for held in folds]
+        means = [self._means_without(held, folds, points, goal) for held in left_out]
         unseen, trees, rng = np.zeros_like(goal.targets), [], np.random.default_rng(seed)
         options = {
             "min_samples_leaf": max(_LEAF_ROWS, len(inputs) // _MOST_LEAVES),
@@ -96,10 +97,7 @@ class Forest:
     def _means_without(
         self, held: np.ndarray, folds: list[np.ndarray], points: Points, goal: Goal
     ) -> np.ndarray:
-        """Each row's levels' means, without its own fold and without the ``held`` one.
-
-        Were that left in, trees would learn that a fold's mean is low where its labels are high.
-        """
+        """Each row's levels' means, without its own fold and without the ``held`` rows."""
         found = np.empty(points.levels.shape, np.float32)
         for own in folds:
             others = goal.take(rows := ~(own | held))
