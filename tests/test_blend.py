@@ -148,6 +148,22 @@ def test_random_labels_score_at_chance_in_every_head(monkeypatch):
     assert np.mean(aucs, axis=0).max() < 0.55
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("jitter", [0, 0.001])
+def test_like_rows_tell_no_head_their_labels(monkeypatch, n_classes, jitter):
+    seen, weigh = [], blend.weigh_each
+    monkeypatch.setattr(blend, "weigh_each", lambda *a: seen.append(a[:2]) or weigh(*a))
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        levels = rng.integers(40, size=600)
+        numbers = levels[:, None] + jitter * rng.normal(size=(600, 2))
+        y = rng.integers(n_classes, size=600)
+        fitted(Classes(n_classes), as_blocks(levels=levels, numbers=numbers), y)
+    found = [[np.corrcoef(s.ravel(), g.targets.ravel())[0, 1] for s in each] for each, g in seen]
+    assert np.shape(found) == (4, 3)
+    assert np.mean(found, axis=0).max() < 0.05
+
+
 def test_out_of_time_the_cheapest_head_is_all():
     points, goal, _ = switched(300)
     head = Blend(Shaped(), ProbeSize.full(300))

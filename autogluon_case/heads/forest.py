@@ -20,7 +20,6 @@ _LEAF_ROWS, _MOST_LEAVES = 3, 3000
 _MOST_TRIED = 48  # Columns, at a split.
 _LEVEL_PRIOR = 3.0  # Rows at the mean, beside a level's own.
 _SCORE_STEPS = 64  # In a standard deviation of the target.
-_MOSTLY_DISTINCT = 0.9
 _ROWS_AT_ONCE = 512
 
 
@@ -47,19 +46,20 @@ class Forest:
             principal_axes(block, _COMPONENTS) for block in points[:4000].in_floats().directions
         ]
         self.level_means = [_means(levels, goal) for levels in points.levels.T]
+        # Among like rows, a fold's scores are low where its labels are high. Trees that may
+        # only rise with them cannot use that, but scikit-learn has those for one target alone.
+        self.reads_scores = goal.targets.shape[1] == 1
         inputs = self._inputs(points, features, scores)
         folds = [goal.folds == fold for fold in np.unique(goal.folds)]
-        # Among copies, a fold's scores and means are low where its labels are high. Trees see it.
-        plain = inputs[:, : -(len(scores) + 1) * goal.targets.shape[1]]
-        if len(np.unique(plain, axis=0)) < _MOSTLY_DISTINCT * len(inputs):
-            self.reads_scores, inputs = False, plain
-        left_out = [held & (not self.reads_scores) for held in folds]
-        means = [self._means_without(held, folds, points, goal) for held in left_out]
         unseen, trees, rng = np.zeros_like(goal.targets), [], np.random.default_rng(seed)
-        options = {
+        options: dict[str, Any] = {
             "min_samples_leaf": max(_LEAF_ROWS, len(inputs) // _MOST_LEAVES),
             "max_features": min(1 + inputs.shape[1] // 3, _MOST_TRIED),
         }
+        if self.reads_scores:
+            is_score = np.arange(inputs.shape[1])[::-1] <= len(scores)
+            options["monotonic_cst"] = is_score.astype(int)
+        means = [self._means_without(held, folds, points, goal) for held in folds]
         for _ in range(_ROUNDS):
             before = deadline.left
             for held, own_means in zip(folds, means, strict=True):
