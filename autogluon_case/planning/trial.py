@@ -75,13 +75,24 @@ class Trial:
             else:
                 later.append(step)
         # Under a third of its layers, it does better with less of each cell.
-        fewest = [first, *(c for c in first.with_fewer_layers() if 3 * c.depth >= first.depth)][-1]
-        if self._allowance.can_try(fewest, self.kept) or not self._is_worth_cutting(first, 0):
+        ways = [first, *(c for c in first.with_fewer_layers() if 3 * c.depth >= first.depth)]
+        may_cut = self._is_worth_cutting(first, 0)
+        short = first._replace(cell_tokens=SHORT_CELL_TOKENS)
+        if joining := self._joining(ways + [short, *short.with_fewer_layers()] * may_cut):
+            self._try(joining)
+        elif self._allowance.can_try(ways[-1], self.kept) or not may_cut:
             self._try(first)
         for step in later:
             self._try_fuller(self._layered(reader), step)
-        if first not in self._tried:
+        if not (joining or first in self._tried):
             self._try_shorter((self._layered(reader) or first)._replace(depth=first.depth), 0)
+
+    def _joining(self, ways: Kept) -> Candidate | None:
+        """The first that fits beside the usual readers. A sample could seldom displace those."""
+        usual = [*filter(None, map(self._layered, self._roster.usual))]
+        can_try, fits = self._allowance.can_try, self._allowance.fits
+        found = (way for way in ways if can_try(way, self.kept) and fits([*usual, way]))
+        return next(found, None) if usual else None
 
     def _try_other_lengths(self, reader: Reader) -> None:
         """Last, since they seldom change much and the time is better spent on other models."""
