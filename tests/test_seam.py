@@ -369,8 +369,8 @@ def test_the_summary(fit, log, llama, clock):
     predictor.predict(new)
     told = float(re.search(r"about (\S+) rows/s", summary(log))[1])
     assert 1 / 1.5 < told / (len(new) / (clock.now - start)) < 1.5
-    best = predictor.leaderboard()["score_val"].max()
-    assert f"Best validation accuracy: {best:.4f}" in summary(log)
+    score = predictor.leaderboard().set_index("model")["score_val"][predictor.model_best]
+    assert f"Validation accuracy: {score:.4f} ({predictor.model_best})" in summary(log)
     assert re.search(r"The text helped: .* is (1.000|0.99\d) with it and 0.[3-6]", summary(log))
     assert len(summary(log).splitlines()) == 7
 

@@ -272,3 +272,22 @@ def test_infer_limit_makes_the_probe_leaner_and_keeps_it(fit, clock, monkeypatch
         options = {"hyperparameters": WITH_PROBE, "infer_limit_batch_size": 1}
         predictor = fit(tiny.table(), infer_limit=limit, **options)
         assert bool(probe_of(predictor).model.kernel) == has_kernel
+
+
+def test_under_infer_limit_a_model_that_only_ties_does_not_displace_the_probe(fit):
+    train = tiny.table()
+    train["tell"] = 1.0 * (train["kind"] == train["kind"].iloc[0])
+    train["kind"] = train["tell"].map({0: "no", 1: "yes"})
+    predictor = fit(train, hyperparameters=WITH_PROBE, infer_limit=100, infer_limit_batch_size=1)
+    assert set(predictor.leaderboard()["score_val"]) == {1.0}
+    assert predictor.model_best == "WeightedEnsemble_L2"
+    assert "CASEProbe" in predictor._trainer.get_minimum_model_set(predictor.model_best)
+
+
+def test_where_not_all_models_fit_infer_limit_the_probe_stays(fit):
+    trainer = fit(tiny.table(), hyperparameters=WITH_PROBE, infer_limit=100)._trainer
+    for name, score in (("CASEProbe", 0.8), ("LightGBM", 0.9)):
+        trainer.model_graph.nodes[name].update(val_score=score, predict_1_child_time=1.0)
+    names = ["CASEProbe", "LightGBM"]
+    for limit, kept in ((3, names), (1.5, names[:1]), (0.5, [])):
+        assert trainer._filter_base_models_via_infer_limit(names, infer_limit=limit) == kept

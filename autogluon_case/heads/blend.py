@@ -14,7 +14,7 @@ from autogluon_case.heads.novelty import Novelty
 from autogluon_case.heads.outputs import Classes, Output
 from autogluon_case.heads.points import MOST_COLUMNS, Placing
 from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
-from autogluon_case.heads.recall import OutOfFold, Recall, copies, row_keys
+from autogluon_case.heads.recall import OutOfFold, Recall, copies, row_keys, steady
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.scales import on_best_scale
 from autogluon_case.heads.weights import weigh_each
@@ -65,7 +65,8 @@ class Blend(Head):
             scores = self._fit_others(features.take(rows), scores, readers, goal, deadline)
         self.output.calibrate(scores, y[rows], weight[rows])
         keys = row_keys(blocks, len(y), False)[rows]
-        self.out_of_fold = OutOfFold.of(keys, y[rows], scores, len(rows) == len(y))
+        is_whole = len(rows) == len(y) and bool(steady(blocks))
+        self.out_of_fold = OutOfFold.of(keys, y[rows], scores, is_whole)
         self.novelty = Novelty.fit(self.ridge, features, rows, scores)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:

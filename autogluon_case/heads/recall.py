@@ -16,6 +16,7 @@ Scorer = Callable[[Blocks, int], np.ndarray]
 
 _FEWEST_DISTINCT = 40
 _DIMENSIONS = 32  # Of a vector, that tell it from any other.
+_CELLS_AT_ONCE = 1 << 20
 _AGREEMENT = 0.9  # Beyond chance.
 
 
@@ -53,7 +54,7 @@ class Recall:
 class OutOfFold:
     """The scores of the training rows with these ``keys``, from heads that had not seen them.
 
-    It ``is_whole`` if no row that the heads learnt from is missing.
+    It ``is_whole`` if every row that the heads learnt from is sure to be found again.
     """
 
     keys: np.ndarray
@@ -84,11 +85,15 @@ def _with_labels(keys: np.ndarray, y: np.ndarray) -> np.ndarray:
     return keys
 
 
+def steady(blocks: Blocks) -> Blocks:
+    """Those that a row has to the last digit, in any batch and on any machine."""
+    return blocks.without("embedding", "stacked", "places")
+
+
 def row_keys(blocks: Blocks, n_rows: int, is_exact: bool) -> np.ndarray:
-    """Unless ``is_exact``, an embedding counts only if it is all: its last digits may vary."""
+    """Unless ``is_exact``, blocks that are not steady count only if there are no others."""
     keys, blocks = np.zeros(n_rows, np.uint64), blocks.without("places")
-    steady = blocks.without("embedding", "stacked")
-    for _, block in sorted((blocks if is_exact else steady or blocks).items()):
+    for _, block in sorted((blocks if is_exact else steady(blocks) or blocks).items()):
         if sparse.issparse(block):
             entries = mixed(mixed(block.indices) + block.data.astype(np.uint64))
             keys = mixed(keys + np.diff(np.append(np.uint64(0), entries.cumsum())[block.indptr]))
@@ -96,8 +101,10 @@ def row_keys(blocks: Blocks, n_rows: int, is_exact: bool) -> np.ndarray:
         columns = (
             block[:, :: 1 + block.shape[1] // _DIMENSIONS] if block.dtype == np.int8 else block
         )
-        for column in columns.T:
-            keys = mixed(keys + pd.util.hash_array(np.nan_to_num(column, nan=np.pi) + 0))
+        for start in range(0, columns.shape[1], step := 1 + _CELLS_AT_ONCE // max(1, n_rows)):
+            cells = np.nan_to_num(columns[:, start : start + step].T, nan=np.pi) + 0
+            for hashes in pd.util.hash_array(cells.ravel()).reshape(cells.shape):
+                keys = mixed(keys + hashes)
     return keys
 
 

@@ -14,6 +14,7 @@ from autogluon_case.heads.terms import Kernel, Linear
 from autogluon_case.storage.state import record
 
 FEWEST_LANDMARKS = 256
+STEPS_DOWN = 2
 _LANDMARKS = 2048
 _MOST_KERNEL_CELLS = 1 << 27
 _MOST_FEATURES, _MOST_COEFFICIENTS = 1 << 18, 1 << 24  # Of one block of n-grams.
@@ -39,10 +40,9 @@ class ProbeSize:
         affordable = _MOST_KERNEL_CELLS // n_rows
         return cls(n_rows, min(_LANDMARKS, affordable) if affordable >= FEWEST_LANDMARKS else 0)
 
-    def quicker(self) -> list["ProbeSize"]:
-        """Itself, and those that predict ever faster."""
-        alone = replace(self, blends=False)
-        return [self, alone, replace(alone, landmarks=0)]
+    def quicker(self, steps: int) -> "ProbeSize":
+        """At prediction, by up to ``STEPS_DOWN``: the ridge alone, and then without kernels."""
+        return replace(self, blends=steps < 1, landmarks=self.landmarks * (steps < STEPS_DOWN))
 
     def __str__(self) -> str:
         kernels = f"kernels on {self.landmarks:,} of them" if self.landmarks else "no kernel"

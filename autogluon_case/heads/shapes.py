@@ -40,8 +40,7 @@ class Shaped(Numbers):
 
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         centres, self.gain = super().predictions(scores), 1.0
-        errors, count = self._warped(y) - centres, np.clip(len(y) // _ROWS_PER_BIN, 1, _MOST_BINS)
-        bins = np.array_split(np.argsort(centres), count)
+        errors, bins = self._warped(y) - centres, rows_alike(centres)
         self.knots = np.array([centres[rows].mean() for rows in bins])
         self.errors = np.array(
             [weighted_quantiles(errors[rows], _LEVELS, weight[rows]) for rows in bins]
@@ -102,6 +101,12 @@ class Shaped(Numbers):
 
     def _warped(self, y: np.ndarray) -> np.ndarray:
         return y.astype(float) if self.knee == np.inf else np.arcsinh(y / self.knee)
+
+
+def rows_alike(predicted: np.ndarray) -> list[np.ndarray]:
+    """In rising bins, each with rows enough to tell its errors by."""
+    count = np.clip(len(predicted) // _ROWS_PER_BIN, 1, _MOST_BINS)
+    return np.array_split(np.argsort(predicted), count)
 
 
 def knees(y: np.ndarray) -> list[float]:

@@ -9,6 +9,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.block_head import ENOUGH_ROWS, MOST_CALIBRATED_CELLS
 from autogluon_case.heads.hurdle import Hurdle
+from autogluon_case.heads.shapes import rows_alike
 from autogluon_case.inspection.subject import (
     Labels,
     Subject,
@@ -18,7 +19,6 @@ from autogluon_case.inspection.subject import (
     values_of,
 )
 
-_ROWS_PER_BIN, _MOST_BINS = 200, 10
 _HALF_DOUBT = 3.0  # In usual errors.
 
 
@@ -41,7 +41,7 @@ def _unseen_predictions(subject: Subject, blocks: Blocks, labels: list[Labels]) 
         is_quantiles = found.ndim == 2 and len(labels) == 1 and labels[0].classes is None
         return np.median(found, axis=1) if is_quantiles else found
     # A limit cut its folds short, or the table is very large. New ridges stand in, part by part.
-    width = sum(1 if each.classes is None else len(each.classes) for each in labels)
+    width = sum(each.width for each in labels)
     found, rows = np.full((len(y), width), np.nan), labelled_rows(labels)
     count = 1 + len(rows) // min(ENOUGH_ROWS, MOST_CALIBRATED_CELLS // width)
     for some in np.array_split(np.random.default_rng(0).permutation(rows), count):
@@ -68,7 +68,6 @@ def _judged(labels: Labels, predictions: np.ndarray) -> pd.DataFrame:
 
 def _in_usual_errors(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Against the errors of rows with a like prediction, or dear things would fill the list."""
-    errors, count = np.abs(y - predicted), np.clip(len(y) // _ROWS_PER_BIN, 1, _MOST_BINS)
-    bins = np.array_split(np.argsort(predicted), count)
+    errors, bins = np.abs(y - predicted), rows_alike(predicted)
     middles, usual = np.transpose([(np.median(predicted[b]), np.median(errors[b])) for b in bins])
     return errors / (np.interp(predicted, middles, usual) + 0.05 * np.median(errors) + 1e-300)

@@ -1,11 +1,11 @@
 """Rows by their likeness: how novel one is, and which others are nearest to it."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from autogluon_case.encoders.recipes import check_count
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.covariance import Covariance
 from autogluon_case.heads.points import Placing
@@ -28,8 +28,7 @@ def novelty_of(subject: Subject, rows: Any) -> pd.Series:
 
 
 def nearest_rows(subject: Subject, rows: Any, among: Any, k: int) -> pd.DataFrame:
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-        raise ValueError(f"k must be an integer of at least 1, got {k!r}.")
+    check_count("k", k, 1)
     blend, asked, pool = _blend_of(subject), subject.frame(rows), subject.frame(among)
     if not len(pool):
         raise ValueError("among has no rows to choose from.")

@@ -45,6 +45,11 @@ class Labels(NamedTuple):
             raise ValueError(f"None of the {len(given)} rows has a label that is {wanted}.")
         return cls(given, values, classes)
 
+    @property
+    def width(self) -> int:
+        """Of its predictions."""
+        return 1 if self.classes is None else len(self.classes)
+
     def take(self, rows: np.ndarray) -> "Labels":
         return Labels(self.given.iloc[rows], self.values[rows], self.classes)
 
@@ -103,5 +108,5 @@ def fit_ridge(blocks: Blocks, labels: list[Labels]) -> Blend | Hurdle:
 
 def by_target(predictions: np.ndarray, labels: list[Labels]) -> list[np.ndarray]:
     """For each, its classes' probabilities or one column of numbers."""
-    widths = [1 if each.classes is None else len(each.classes) for each in labels]
-    return np.split(predictions.reshape(len(predictions), -1), np.cumsum(widths)[:-1], axis=1)
+    ends = np.cumsum([each.width for each in labels])
+    return np.split(predictions.reshape(len(predictions), -1), ends[:-1], axis=1)

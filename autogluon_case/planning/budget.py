@@ -41,9 +41,10 @@ SHARES = {
     "kernel": 0.8,  # The forest has the rest.
     "column weights": 0.15,  # Of that, each time that they are learnt.
     # Of infer_limit, less what is fixed:
-    "new row": 2 / 3,
+    "new row": 1 / 2,  # Between other work, a pass takes up to twice as long as in its trial.
+    "token embeddings": 0.1,  # Of the whole of that share, at least: what is fixed is a guess.
     # Of what the features leave of it:
-    "probe of a row": 0.65,  # AutoGluon wraps each prediction, and wants some to spare.
+    "probe of a row": 0.8,  # The rest is for the predictor's own work, which AutoGluon leaves out.
 }
 
 FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
@@ -61,7 +62,7 @@ SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon tak
 SECONDS_TO_IMPORT = 4
 SECONDS_TO_LOAD = 2
 # The stock features, our n-grams and the leanest probe are mostly pandas' work, and so in step.
-_FIXED_TIMES_STOCK = 6
+_FIXED_TIMES_STOCK = 8
 TIMED_ROWS = 256
 _MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
 
@@ -111,7 +112,8 @@ class Budget:
 
     def beside_stock_features(self, row_seconds: float) -> "Budget":
         fixed = SHARES["new row"] * _FIXED_TIMES_STOCK * row_seconds
-        return replace(self, row_seconds=self.row_seconds - fixed)
+        least = SHARES["token embeddings"] * self.row_seconds
+        return replace(self, row_seconds=max(self.row_seconds - fixed, least))
 
     def stopwatch(self) -> "Stopwatch":
         return Stopwatch(self.clock)

@@ -12,6 +12,7 @@ from autogluon.common.features.types import (
     S_TEXT_NGRAM,
     S_TEXT_SPECIAL,
 )
+from autogluon.core.utils.time import sample_df_for_time_func
 
 from autogluon_case.encoders import ngrams
 from autogluon_case.encoders.blocks import Blocks
@@ -20,7 +21,7 @@ from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.hurdle import Hurdle, head_for
 from autogluon_case.heads.outputs import Output, for_classes
 from autogluon_case.heads.probe_memory import peak_bytes
-from autogluon_case.heads.ridge_head import ProbeSize
+from autogluon_case.heads.ridge_head import STEPS_DOWN, ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import SHARES, TIMED_ROWS, Budget
 from autogluon_case.planning.sizing import size_probe
@@ -59,35 +60,42 @@ class CASEProbeModel(HeadModel):
         for name, value in {"embedding": True, "ngrams": True, "table": True, "folds": 5}.items():
             self._set_default_param_value(name, value)
 
-    def _fit(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:  # type: ignore[override]
-        self._timed_rows = X[: min(self.params_aux.get("predict_1_batch_size") or 1, TIMED_ROWS)]
-        try:
-            super()._fit(X, y, **kwargs)
-        finally:
-            del self._timed_rows  # They are the user's, and must not be saved.
+    def _fit(  # type: ignore[override]
+        self, X: pd.DataFrame, y: pd.Series, time_limit: float | None = None, **kwargs: Any
+    ) -> None:
+        budget, most = Budget().within(time_limit), self.params.get("row_seconds")
+        while True:
+            can_step = most is not None and self._steps_down < STEPS_DOWN
+            share = budget.part("before it is timed") if can_step else budget
+            super()._fit(X, y, time_limit=share.left if share.is_limited else None, **kwargs)
+            seconds = 0.0 if most is None else self._time_a_row(X, budget)
+            if not can_step or seconds <= SHARES["probe of a row"] * most:
+                break
+            self._steps_down += 1
         logger.info(f"\tThe probe blends {self.model.describe()}.")
         if self._is_cut:
             logger.info(f"\tTo keep the limits, the probe reads {self.model.size}.")
 
+    def _time_a_row(self, X: pd.DataFrame, budget: Budget) -> float:
+        """AutoGluon takes this figure over. Its own would count the first call, which is slow."""
+        batch = self.params_aux.get("predict_1_batch_size") or 1
+        rows = sample_df_for_time_func(X, min(batch, 4 * TIMED_ROWS))
+
+        def predict() -> float:
+            return len(self.predict(rows))
+
+        self.predict_1_time = budget.stopwatch()("probe", predict, predict)
+        return self.predict_1_time
+
     def _fit_head(
         self, train: Examples, valid: Examples | None, budget: Budget, gpu: bool
     ) -> Blend | Hurdle:
-        seed, most = self.params["random_state"] or 0, self.params.get("row_seconds")
-        while True:
-            share = budget if most is None else budget.part("before it is timed")
-            size, *leaner = self._size(train, share).quicker()[self._steps_down :]
-            self._is_cut = size != ProbeSize.full(int(np.count_nonzero(train.weight)))
-            head = head_for(self._new_output(train.y), train.y, train.weight, size, seed)
-            head.fit(*train, share)
-            if most is None or not leaner or self._is_quick(head, most, budget):
-                return head
-            self._steps_down += 1
-
-    def _is_quick(self, head: Blend | Hurdle, most: float, budget: Budget) -> bool:
-        def predict() -> float:
-            return len(head.predict(self.preprocess(self._timed_rows), len(self._timed_rows)))
-
-        return budget.stopwatch()("probe", predict, predict) <= SHARES["probe of a row"] * most
+        size = self._size(train, budget).quicker(self._steps_down)
+        self._is_cut = size != ProbeSize.full(int(np.count_nonzero(train.weight)))
+        seed = self.params["random_state"] or 0
+        head = head_for(self._new_output(train.y), train.y, train.weight, size, seed)
+        head.fit(*train, budget)
+        return head
 
     def _size(self, train: Examples, budget: Budget) -> ProbeSize:
         n_outputs = self._new_output(train.y).n_outputs

@@ -5,11 +5,12 @@ limits, and lets it add no model. So importing this package wraps a few of its m
 without one of our generators or models goes straight through.
 """
 
-from autogluon_case.plugin.seam import calls, ensemble, later, learner, stacking
+from autogluon_case.plugin.seam import best_model, calls, ensemble, later, learner, stacking
 from autogluon_case.plugin.seam.access import generator_of, places_in, probe_of, with_generator
 from autogluon_case.plugin.seam.calls import with_presets
 
 __all__ = [
+    "best_model",
     "calls",
     "ensemble",
     "probe_of",

@@ -19,8 +19,7 @@ from autogluon_case.plugin.seam.access import Stock, wraps
 _RESAMPLES = 40
 _MOST_ROWS = 10_000
 _SELECTED = 10  # Models, with repeats, in each trial ensemble.
-_CLEAR = 3.0  # Standard errors.
-_STEPS = 11
+DOUBTFUL, _CLEAR = 1.0, 3.0  # Gains, in standard errors.
 
 
 @wraps(GreedyWeightedEnsembleModel, "_fit")
@@ -36,7 +35,7 @@ def weigh(stock: Stock, model: Any, X: Any, y: Any, **options: Any) -> None:
     # A metric may refuse a resample, such as one of a single class, or warn of it.
     with suppress(ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        weights = _held_to_probe(rows, free, probes, model.eval_metric)
+        weights = _held_to_probe(rows, free, probes)
         model.base_model_names, model.weights_ = model.remove_zero_weight_models(names, weights)
         model.model.weights_ = model.weights_
         model.features = model._set_stack_columns(model.base_model_names)
@@ -79,21 +78,9 @@ class ValidationRows:
         return None if self.weight is None else self.weight[rows]
 
 
-def _held_to_probe(
-    rows: ValidationRows, free: np.ndarray, probes: list[int], shown: Any
-) -> np.ndarray:
-    """Moves from the probe towards the ``free`` weights as far as the evidence goes (James-Stein).
-
-    AutoGluon predicts with what is best by the ``shown`` metric, so no rival may be left ahead.
-    """
+def _held_to_probe(rows: ValidationRows, free: np.ndarray, probes: list[int]) -> np.ndarray:
+    """From the probe towards the ``free`` weights, as far as the evidence goes (James-Stein)."""
     probe = min(probes, key=lambda n: rows.error(rows.predictions[n], rows.selection.metric))
-    alone = np.eye(len(free))[probe]
-    if free[probe] == 1:
+    if free[probe] == 1 or (gain := rows.gain_in_errors(probe)) > _CLEAR:
         return free
-    if (gain := rows.gain_in_errors(probe)) > _CLEAR:
-        return free
-    least = 1 - 1 / max(1.0, gain) ** 2
-    rival = min(rows.error(p, shown) for n, p in enumerate(rows.predictions) if n != probe)
-    steps = [alone + share * (free - alone) for share in np.linspace(least, 1, _STEPS)]
-    ahead = (w for w in steps if rows.error(np.tensordot(w, rows.predictions, 1), shown) < rival)
-    return next(ahead, steps[0])
+    return free + (DOUBTFUL / max(DOUBTFUL, gain)) ** 2 * (np.eye(len(free))[probe] - free)

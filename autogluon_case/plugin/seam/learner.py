@@ -245,10 +245,9 @@ def _add_embedding_time(
 def _note_scores(job: Job, trainer: Any) -> None:
     """Now, before ``keep_only_best`` deletes the other models."""
     ours = our_models(trainer)
-    known = trainer.get_models_attribute_dict("val_score").items()
-    if scores := {name: score for name, score in known if score is not None}:
-        best = max(scores, key=scores.__getitem__)
-        job.scores = [f"Best validation {trainer.eval_metric.name}: {scores[best]:.4f} ({best})"]
+    best = trainer.model_best
+    if (score := trainer.get_models_attribute_dict("val_score").get(best)) is not None:
+        job.scores = [f"Validation {trainer.eval_metric.name}: {score:.4f} ({best})"]
     if job.sample and (probe := first_probe(trainer)):
         job.scores += describe_text(probe, job.sample)
     asked = portfolio.our_keys(job.options["hyperparameters"], job.filters)

@@ -14,7 +14,7 @@ from autogluon_case.plugin.appending import logger
 from autogluon_case.plugin.models.probe import CASEProbeModel
 from autogluon_case.plugin.portfolio import is_ours
 from autogluon_case.plugin.seam.access import our_models
-from autogluon_case.plugin.seam.ensemble import ValidationRows
+from autogluon_case.plugin.seam.ensemble import DOUBTFUL, ValidationRows
 from autogluon_case.storage.state import stable_name
 
 _ON_TRIAL = 2
@@ -39,7 +39,7 @@ class StockModelsOnTrial(AbstractCallback):
         if len(stock) < _ON_TRIAL:
             model._user_params_aux.setdefault("max_time_limit_ratio", SHARES["model on trial"])
         elif self._adds is None:
-            self._adds = not self._gain(trainer, [probes[0], *stock]) <= 0  # It may be NaN.
+            self._adds = not self._gain(trainer, [probes[0], *stock]) <= DOUBTFUL  # It may be NaN.
             if not self._adds:
                 logger.info(
                     f"CASE skips the other stock models: {' and '.join(stock)} add nothing to the "
