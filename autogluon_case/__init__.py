@@ -18,7 +18,7 @@ from autogluon_case.plugin.inspection import explain, grouped_importance, plot_r
 from autogluon_case.plugin.predictor import CASEPredictor
 from autogluon_case.plugin.trust import label_issues, novelty, similar_rows, text_report
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 __all__ = [
     "CASEClassifier",
     "CASEFeatureGenerator",

@@ -25,7 +25,7 @@ def main() -> None:
         predictor = TabularPredictor(table.label, path=f"{folder}/fit", verbosity=0)
         predictor.fit(train, feature_generator=case.CASEFeatureGenerator(depth=9))
         cells = case.CellTransformer(verbose=False).fit(X[:20])
-        rounded = case.CellTransformer(dtype="int8", verbose=False).fit(X[:20])
+        exact = case.CellTransformer(dtype="float32", verbose=False).fit(X[:20])
         classifier = case.CASEClassifier(verbose=False).fit(X, y)
 
         def tune(rows: pd.DataFrame) -> None:
@@ -42,7 +42,7 @@ def main() -> None:
             "label_issues": partial(case.label_issues, predictor),
             "text_report": partial(case.text_report, predictor),
             "CellTransformer": cells.transform,
-            "CellTransformer in int8": rounded.transform,
+            "CellTransformer in float32": exact.transform,
             "CASEClassifier, a tenth of the rows": lambda rows: classifier.predict(rows[::10]),
             "clone_for_deployment": lambda r: predictor.clone_for_deployment(f"{folder}/{len(r)}"),
             "train_tlm, 1 and 3 steps": tune,

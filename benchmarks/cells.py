@@ -31,7 +31,7 @@ def measure(table: Dataset, seed: int, width: int) -> dict[str, Any]:
     known, test = train_test_split(np.arange(len(y)), test_size=0.3, stratify=y, random_state=seed)
     train, valid = train_test_split(known, test_size=0.2, stratify=y[known], random_state=seed)
     cells, names = Table.judge(frame), list(frame)
-    blocks = Blocks(vectors=CellTransformer().fit(frame).embed(frame))
+    blocks = Blocks(vectors=CellTransformer(dtype="float32").fit(frame).embed(frame))
     blocks |= {HASHES: cell_hashes(cells, names), NUMBERS: cell_numbers(cells, names)}
     taught, held = (Examples(blocks.take(r), y[r], np.ones(len(r))) for r in (train, valid))
     variants: dict[str, FrozenInputs | LearnedInputs] = {

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 
 from autogluon_case import CASETransformer, CellTransformer, ModelUnavailableError
-from autogluon_case.engine import bert_loops, memory
+from autogluon_case.engine import bert_loops, hardware, memory
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import NARROWEST_IN_INT8
 from autogluon_case.engine.sentence import SentenceBackend
@@ -94,6 +94,8 @@ def test_cells_may_be_read_in_it(tmp_path, sentence_model):
     X, folder = pd.DataFrame({"text": TEXTS}), saved(tmp_path)
     ours, exact = (CellTransformer(folder, dtype=d).fit(X).embed(X) for d in ("int8", "float32"))
     assert 1e-3 < tiny.relative_error(ours, exact) < 0.15
+    best = ours if hardware.is_faster_in_int8(hardware.choose_device("auto")) else exact
+    np.testing.assert_allclose(CellTransformer(folder).fit(X).embed(X), best, atol=1e-5)
     with pytest.raises(ValueError, match="BERT's make"):
         CellTransformer(sentence_model, dtype="int8").fit(X)
 

@@ -41,7 +41,7 @@ def by_species(problem, n=200, seed=0):
 )
 def test_real_models_get_their_prompt(name, prompt):
     X = pd.DataFrame({"job": ["nurse", "pilot"], "age": [31.0, 58.0]})
-    fitted = CellTransformer(name).fit(X)
+    fitted = CellTransformer(name, dtype="float32").fit(X)
     found = np.asarray(fitted.embed(pd.DataFrame({"age": [44], "job": ["sailor"]})))[0]
     reference = SentenceTransformer(str(fitted.encoder_.source.folder()))
     expected = reference.encode([f"{prompt}The job is sailor.", f"{prompt}The age is 44."])

@@ -141,3 +141,14 @@ def test_several_flags_get_a_probability_each_and_noise_stays_noise_out_of_fold(
 def test_rmsle_refuses_negative_labels(submit):
     with pytest.raises(SystemExit, match="RMSLE needs labels of 0 or more"):
         submit(priced().assign(kind=lambda rows: -rows["kind"]), "--id id --metric rmsle")
+
+
+def test_text_keeps_its_symbols(submit, monkeypatch):
+    seen, stock = [], TabularPredictor.fit
+    monkeypatch.setattr(
+        TabularPredictor, "fit", lambda *a, **k: seen.append(a[1]) or stock(*a, **k)
+    )
+    train = tiny.table()
+    train["name"] += " № 4, 33 m²"
+    submit(train)
+    assert seen[0]["name"].tolist() == train["name"].tolist()

@@ -15,8 +15,10 @@ from autogluon_case import (
     similar_rows,
     text_report,
 )
+from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.engine import memory
 from autogluon_case.heads.block_head import BlockHead
+from autogluon_case.plugin.models.probe import CASEProbeModel
 from tests import tiny
 from tests.conftest import QUICK_TREES
 from tests.test_explain import planted
@@ -54,6 +56,20 @@ def test_a_row_does_not_vouch_for_its_own_label(llama):
     X, y = pd.DataFrame({"text": tiny.made_up(300, 8)}), np.arange(300) % 3
     found = label_issues(CASEProbeClassifier(llama, depth=0).fit(X, y), X, y)
     assert 0.2 < (found["label"] == found["suggested"]).mean() < 0.45
+
+
+def test_nor_where_its_embedding_is_all_and_has_other_last_digits(fit, monkeypatch):
+    train = pd.DataFrame({"text": tiny.made_up(200, 8), "kind": np.arange(200) % 2})
+    predictor = fit(train, hyperparameters={"CASE-PROBE": {"ngrams": False, "table": False}})
+    before = label_issues(predictor, train)["doubt"]
+    stock = CASEProbeModel._preprocess
+
+    def nudged(*args, **options):
+        blocks = stock(*args, **options)
+        return Blocks({n: b + (np.arange(b.shape[1]) == 0) * (b < 0) for n, b in blocks.items()})
+
+    monkeypatch.setattr(CASEProbeModel, "_preprocess", nudged)
+    assert (label_issues(predictor, train)["doubt"] - before).mean() > -0.005
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

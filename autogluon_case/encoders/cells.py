@@ -22,15 +22,17 @@ from autogluon_case.table.spec import Table
 _TIMED_SENTENCES = 1024
 
 
-def cell_model(source: ModelSource, prompt: str | None, dtype: str) -> SentenceBackend:
-    if dtype not in ("float32", "int8"):
-        raise ValueError(f"dtype must be 'float32' or 'int8', got {dtype!r}.")
+def cell_model(
+    source: ModelSource, prompt: str | None, dtype: str, runtime: Runtime
+) -> SentenceBackend:
+    if dtype not in ("auto", "float32", "int8"):
+        raise ValueError(f"dtype must be 'auto', 'float32' or 'int8', got {dtype!r}.")
     model = SentenceBackend.at(source, prompt)
-    if dtype == "float32":
-        return model
-    if not (source.is_sentence_model and (own := BertBackend.like(model))):
+    rounds = dtype == "int8" or (dtype == "auto" and runtime.is_faster_in_int8())
+    own = BertBackend.like(model) if rounds and source.is_sentence_model else None
+    if dtype == "int8" and not own:
         raise ValueError(f"dtype='int8' needs a sentence model of BERT's make, not {source.name}.")
-    return own
+    return own or model
 
 
 @record("cell encoder")

@@ -30,6 +30,14 @@ class Runtime:
     def place(self, backend: AnyBackend) -> AnyBackend:
         return replace(backend, device=self.device, threads=self.num_cpus)
 
+    def is_faster_in_int8(self) -> bool:
+        """Of Ray's workers that is not known."""
+        from autogluon_case.engine import hardware
+
+        if self.ray_workers is not None:
+            return False
+        return hardware.is_faster_in_int8(hardware.choose_device(self.device))
+
     def gpu_bytes(self) -> int:
         """What is free on this process's CUDA card, if models run on one."""
         from autogluon_case.engine import hardware

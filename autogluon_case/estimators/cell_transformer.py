@@ -40,8 +40,8 @@ class CellTransformer(TableTransformer):
         "auto" takes the columns that hold words.
     prompt : str
         Put before each sentence. By default, what the model asks for.
-    dtype : {"float32", "int8"}
-        "int8" is several times as fast on a CPU, for a model of BERT's usual make such as e5.
+    dtype : {"auto", "float32", "int8"}
+        "auto" takes int8 where it is faster: on a CPU, for a model of BERT's usual make such as e5.
     device, revision, cache_dir, ray_workers, verbose
         As for ``CASETransformer``.
 
@@ -62,7 +62,7 @@ class CellTransformer(TableTransformer):
         columns: str | Sequence[str] = "all",
         prompt: str | None = None,
         device: str = "auto",
-        dtype: str = "float32",
+        dtype: str = "auto",
         revision: str | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         ray_workers: int | str | None = None,
@@ -87,7 +87,8 @@ class CellTransformer(TableTransformer):
         check_template(self.template)
         hardware.choose_device(self.device)
         check_width(len(columns := table.spec.choose(self.columns)))
-        model = cell_model(ModelSource.pin(self.model, self.revision), self.prompt, self.dtype)
+        source = ModelSource.pin(self.model, self.revision)
+        model = cell_model(source, self.prompt, self.dtype, self.runtime())
         self.fit_table(table, CellEncoder(model, self.template, columns))
         self._record_columns(X, frame, table.spec)
         return self

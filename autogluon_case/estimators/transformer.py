@@ -228,11 +228,11 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         from autogluon_case.engine import hardware
 
         if self.ray_workers is None:  # Ray's workers have hardware of their own.
-            hardware.choose_dtype(self.dtype, device := hardware.choose_device(self.device))
-            if self.dtype == "auto" and hardware.is_faster_in_int8(device):
-                return "int8"
+            hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))
         elif self.ray_workers != "auto":
             check_count("ray_workers", self.ray_workers, 1)
+        if self.dtype == "auto" and self.runtime().is_faster_in_int8():
+            return "int8"
         return str(self.dtype).removeprefix("torch.")
 
     def _named_sources(self, budget: Budget) -> list[ModelSource]:

@@ -84,9 +84,9 @@ class CellFeatureGenerator(AppendingGenerator):
         self, settings: CellSettings, revision: str | None, table: Table, task: Task, report: Report
     ) -> CellEncoder:
         check_template(settings.template)
-        source = fetch(settings.encoder, revision, task.budget)
-        model = cell_model(source, settings.prompt, self.params.get("dtype", "float32"))
-        encoder, runtime = CellEncoder(model, settings.template, self.raw_columns_), self._runtime()
+        source, runtime = fetch(settings.encoder, revision, task.budget), self._runtime()
+        model = cell_model(source, settings.prompt, self.params.get("dtype", "auto"), runtime)
+        encoder = CellEncoder(model, settings.template, self.raw_columns_)
         earlier = list(self.encoders_.values())
 
         def seconds(timer: Any) -> float:
