@@ -149,8 +149,8 @@ def respelt(frame: pd.DataFrame, label: str, args: argparse.Namespace) -> pd.Dat
             numbers = pd.Series(_one_reading(cells, readings[name], decimal), cells.index)
             frame.loc[cells.index, name] = numbers.astype(str).str.removesuffix(".0")
         elif not readings.get(name) and name != label and len(cells):
-            if (dates := iso_dates(cells, args.day_first)) is not None:
-                frame.loc[cells.index, name] = dates
+            dates = iso_dates(cells, args.day_first)
+            frame.loc[dates.index, name] = dates
     return frame
 
 
@@ -167,8 +167,8 @@ def _one_reading(cells: pd.Series, readings: dict[str, Any], decimal: str | None
     return readings[decimal or "."]
 
 
-def iso_dates(cells: pd.Series, day_first: bool | None) -> pd.Series | None:
-    """None for any other column."""
+def iso_dates(cells: pd.Series, day_first: bool | None) -> pd.Series:
+    """Of any other column, no cell comes back."""
     readings: dict[str, pd.Series] = {}
     for first in (False, True) if day_first is None else (day_first,):
         with warnings.catch_warnings():
@@ -182,7 +182,7 @@ def iso_dates(cells: pd.Series, day_first: bool | None) -> pd.Series | None:
             f"The dates in column {cells.name!r}, such as {cells.iloc[0]!r}, may start with the "
             "day or the month. Give --day-first or --no-day-first."
         )
-    return next(iter(readings.values())).astype(str) if readings else None
+    return next(iter(readings.values())).astype(str) if readings else cells[:0]
 
 
 def check_alike(train: pd.DataFrame, test: pd.DataFrame) -> None:

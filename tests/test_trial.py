@@ -15,6 +15,7 @@ from autogluon_case.engine import memory
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.planning import budget, catalogue, costs, sources
 from autogluon_case.planning.catalogue import Entry
+from autogluon_case.planning.trial import Trial
 from autogluon_case.plugin.seam import generator_of
 from tests import tiny
 
@@ -199,6 +200,21 @@ def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
         found.append(fitted(X, y, time_limit=limit).depths_.get(models["usual"], 0))
         assert clock.now - start <= limit
     assert 0 == found[0] < found[1] < found[2]
+
+
+def test_time_lost_in_the_trial_costs_layers_and_not_the_telling_column(models, clock, monkeypatch):
+    X = names(1500).assign(notes=texts(1500, 12, seed=1))
+    y = known_to(models["small"], X[["notes"]])
+    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names", "prose"))])
+    (full,) = fitted(X, y, time_limit=1e5).depths_.values()
+
+    def dawdle(trial, reader):
+        clock.now += trial._allowance.left - 0.95 * trial._allowance._to_finish(trial.kept)
+
+    memory.release()
+    monkeypatch.setattr(Trial, "_try_other_lengths", dawdle)
+    case = fitted(X, y, time_limit=1e5)
+    assert "notes" in case.columns_ and 0 < case.depth_ < full
 
 
 def test_infer_limit_bounds_what_is_kept(models, clock, fit):

@@ -39,11 +39,11 @@ class Allowance:
             return True
         return self._to_finish(kept) <= self.left and self.costs.keeps_infer_limit(kept)
 
-    def can_load(self, entry: Entry) -> bool:
-        """Importing transformers is paid for only where some layers could run afterwards."""
+    def can_load(self, entry: Entry, kept: Kept) -> bool:
+        """Importing transformers must leave time for some layers, and for those that are kept."""
         is_imported = entry.name in BERT_MODELS or "transformers.modeling_utils" in sys.modules
         seconds = SECONDS_TO_LOAD + (0 if is_imported else 2 * SECONDS_TO_IMPORT)
-        return not self.costs.is_timed or self.left > seconds
+        return not self.costs.is_timed or self.left - self._to_finish(kept) > seconds
 
     def can_try(self, candidate: Candidate, kept: Kept) -> bool:
         """There must be enough to finish with it, and with those kept if it does not pay."""

@@ -112,14 +112,16 @@ class Plan:
         return costs.of(usual) > SHARES["worth a trial"] * costs.allowance
 
     def _ladder(self, kept: Kept) -> Iterator[Kept]:
-        """The dearest reader gives up depth down to its first layers, and leaves."""
+        """The dearest reader gives up depth, and leaves: early, if another runs layers."""
         yield kept
         while kept:
             dearest = max(kept, key=lambda each: each.encoder().count_weights())
+            others = [each for each in kept if each is not dearest]
             for lesser in dearest.reader.fallbacks(dearest):
-                if len(kept) == 1 or lesser.depth >= FIRST_LAYERS:
+                is_last = not others or (lesser.depth and not _deepest(others))
+                if is_last or lesser.depth >= FIRST_LAYERS:
                     yield [lesser if each is dearest else each for each in kept]
-            if kept := [each for each in kept if each is not dearest]:
+            if kept := others:
                 yield kept
 
     def _objection(self, kept: Kept, is_wanted: bool) -> str:

@@ -23,7 +23,10 @@ class Pruner:
             if max(values) <= 0:
                 if self._allowance.fits(kept):
                     break
-                values = [-self._loss_by_work(kept, *move) for move in moves]
+                # Saving more than it takes to fit is no merit.
+                fitting = [self._work(each) for each, _ in moves if self._allowance.fits(each)]
+                enough = self._work(kept) - max(fitting, default=0.0)
+                values = [-self._loss_by_work(kept, *move, enough) for move in moves]
             kept = moves[int(np.argmax(values))][0]
         return kept
 
@@ -59,10 +62,10 @@ class Pruner:
         pooled, texts = candidate.reader.pooled(candidate.columns), self._costs.sample.texts
         return max(pooled, key=lambda name: sum(map(len, set(texts(name)))), default=None)
 
-    def _loss_by_work(self, kept: Kept, lesser: Kept, doubt: float) -> float:
+    def _loss_by_work(self, kept: Kept, lesser: Kept, doubt: float, enough: float) -> float:
         gain = self._evidence.gain(kept, lesser)
         loss = max(doubt * gain.error - gain.mean, 1e-6)
-        return loss / max(self._work(kept) - self._work(lesser), 1.0)
+        return loss / max(min(self._work(kept) - self._work(lesser), enough), 1.0)
 
     def _work(self, kept: Kept) -> float:
         return sum(map(self._costs.work, kept))

@@ -37,7 +37,7 @@ class Trial:
         for entry in self._roster.entries:
             if entry.is_large and not self._is_worth_fetching(entry, last):
                 continue
-            if allowance.can_load(entry) and (reader := self._roster.open(entry)):
+            if allowance.can_load(entry, self.kept) and (reader := self._roster.open(entry)):
                 try:
                     self._climb(reader, last if entry.is_large else None)
                 except (MemoryError, ModelUnavailableError) as error:
@@ -47,8 +47,6 @@ class Trial:
                 last = self._layered(reader)
         for reader in [each.reader for each in self.kept]:
             self._try_other_lengths(reader)
-        if not allowance.fits(self.kept):  # Timing the last readers took time too.
-            self.kept = self._pruner.pruned(self.kept)
 
     def record(self) -> list[dict[str, Any]]:
         return [each.describe() | figures for each, figures in self._tried.items()]
