@@ -145,6 +145,7 @@ def test_as_much_of_a_cell_is_read_as_tells(models, monkeypatch, telling):
     monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names",))])
     X = pd.DataFrame({"name": texts(1500, 100)})
     y = known_to(models["small"], X, cell_tokens=32 if telling == "start" else None)
+    assert CASETransformer(dtype="float32").estimate_seconds(X, y) > 0  # It tries both, twice.
     (tokens,) = fitted(X, y).readers_.query("kept")["cell_tokens"]
     assert (tokens == 32) == (telling == "start")
 

@@ -166,10 +166,14 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
         It runs the trial among the readers, whose vectors that fit then finds in memory.
         """
-        table = judged(training_frame(X), self.columns)
+
+        def new_plan() -> Plan:
+            table = judged(training_frame(X), self.columns)
+            return self._plan(table, y, table, Budget())
+
         with self._threads():
-            kept = (plan := self._plan(table, y, table, Budget())).choose()
-            return plan.costs.seconds(kept) + Budget().stopwatch().once(plan.choose)
+            kept = (plan := new_plan()).choose()
+            return plan.costs.seconds(kept) + Budget().stopwatch().once(lambda: new_plan().choose())
 
     def fit_table(
         self,
