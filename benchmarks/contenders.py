@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from autogluon.tabular import TabularPredictor
+from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
 
 from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
 from autogluon_case.engine import memory
+from autogluon_case.plugin.portfolio import use_stand_ins
 from autogluon_case.table.spec import Table
 from benchmarks.common import Dataset, score
 
@@ -127,6 +129,13 @@ def _scores(predictor: TabularPredictor, test: pd.DataFrame) -> dict[str, float]
             test[predictor.label], predict(features, models[0], transform_features=False)
         )
     return scores
+
+
+def timed_peer() -> dict[str, Any]:
+    """For ``fit``: AutoGluon's default models, with forests that keep the time limit."""
+    models = get_hyperparameter_config("default")
+    use_stand_ins(models, is_timed=True)
+    return {"hyperparameters": models}
 
 
 def add_skrub(

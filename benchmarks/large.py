@@ -15,11 +15,9 @@ from typing import Any
 import pandas as pd
 from autogluon.core.utils import infer_problem_type
 from autogluon.tabular import TabularPredictor
-from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
 from autogluon_case.planning.catalogue import MULTILINGUAL_MODEL
-from autogluon_case.plugin.portfolio import use_stand_ins
 from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import (
     Dataset,
@@ -30,7 +28,7 @@ from benchmarks.common import (
     read_manifest,
     stored,
 )
-from benchmarks.contenders import add_skrub
+from benchmarks.contenders import add_skrub, timed_peer
 from benchmarks.curve import paired
 from benchmarks.models import character_tfidf
 from benchmarks.probe import embedded, judge
@@ -76,8 +74,7 @@ def measure(contender: str, table: Dataset) -> dict[str, Any]:
     if contender == "CASE":
         options = {"feature_generator": CASEFeatureGenerator()}
     else:
-        options = {"hyperparameters": get_hyperparameter_config("default")}
-        use_stand_ins(options["hyperparameters"], is_timed=True)
+        options = timed_peer()
     if contender not in ("CASE", "stock"):
         is_foreign = contender == "e5" and table.group == "multilingual"
         encoder = "LLMEncoder" if contender == "e5" else contender

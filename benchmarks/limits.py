@@ -1,6 +1,7 @@
 """Score against seconds: the README's line, stock AutoGluon, and that with e5. It resumes.
 
 e5's encoding comes out of its limit. Each fit has a new process, so loading a model counts.
+The peers' forests keep the limit as ours do: AutoGluon's own may overrun it by many minutes.
 """
 
 import tempfile
@@ -16,7 +17,7 @@ from autogluon.tabular import TabularPredictor
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.planning.catalogue import MULTILINGUAL_MODEL
 from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, score, stored
-from benchmarks.contenders import add_skrub
+from benchmarks.contenders import add_skrub, timed_peer
 from benchmarks.speed import in_own_process, timed
 
 ROWS = {"play_store_apps": 512, "wine_vivino_price": 2000, "clothing_reviews": 4000}
@@ -39,7 +40,7 @@ def measure(contender: str, table: Dataset, limit: float, vectors: Path) -> dict
     warnings.simplefilter("ignore")
     is_e5, is_ours = contender == "e5", contender == "CASE"
     train, test = pd.read_pickle(vectors) if is_e5 else table.split(ROWS[table.name], 0, TEST_ROWS)
-    options: dict[str, Any] = {"feature_generator": CASEFeatureGenerator()} if is_ours else {}
+    options = {"feature_generator": CASEFeatureGenerator()} if is_ours else timed_peer()
     with tempfile.TemporaryDirectory() as folder:
         predictor = TabularPredictor(table.label, path=f"{folder}/fit", verbosity=0)
         options |= {"time_limit": limit, "raise_on_no_models_fitted": False}
