@@ -15,6 +15,7 @@ from autogluon_case.engine import memory
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.planning import budget, catalogue, costs, sources
 from autogluon_case.planning.catalogue import Entry
+from autogluon_case.planning.plan import Plan
 from autogluon_case.planning.trial import Trial
 from autogluon_case.plugin.seam import generator_of
 from tests import tiny
@@ -216,6 +217,26 @@ def test_time_lost_in_the_trial_costs_layers_and_not_the_telling_column(models, 
     monkeypatch.setattr(Trial, "_try_other_lengths", dawdle)
     case = fitted(X, y, time_limit=1e5)
     assert "notes" in case.columns_ and 0 < case.depth_ < full
+
+
+@pytest.mark.parametrize(("time_left", "is_whole"), [(1.1, True), (0.9, False)])
+def test_a_reader_of_long_cells_is_not_lost_beside_one_of_short_cells(
+    models, clock, monkeypatch, time_left, is_whole
+):
+    X = names(1500).assign(name=texts(1500, 1), notes=texts(1500, 30, seed=1))
+
+    def choose(plan):
+        long, short = plan._roster.named
+        wanted = [long.at(6), short.at(short.layers)._replace(columns=("name",))]
+        plan._has_evidence = True
+        needed = time_left * plan.costs.padded(wanted)
+        clock.now += plan._seconds_left() - needed
+        return wanted
+
+    monkeypatch.setattr(Plan, "choose", choose)
+    case = fitted(X, noise(1500), model=[models["usual"], models["large"]], time_limit=1e5)
+    depth = case.depths_.get(models["usual"], 0)
+    assert depth == (6 if is_whole else 3)
 
 
 def test_infer_limit_bounds_what_is_kept(models, clock, fit):

@@ -77,6 +77,7 @@ class Run:
     progress: _Progress
     weight: float = 1.0
     lesser: Sequence[Backend] = ()  # Whose vectors of the same rows will be asked for next.
+    works: Sequence[float] = ()  # Of each of several models, where a plan has counted it.
 
     def part(self, share: float) -> "Run":
         return replace(self, weight=self.weight * share)

@@ -82,7 +82,7 @@ class EncoderSet(ModelEncoder):
 
     def _each(self, encode: Callable[[ModelEncoder, Run], Blocks], run: Run) -> Blocks:
         memory.models.make_room(len(self.members))
-        work = np.array([1 + part.count_weights() for part in self.parts])
+        work = 1 + np.array(run.works or [part.count_weights() for part in self.parts])
         blocks = Blocks()
         for (member, part), share in zip(self.members.items(), work / work.sum(), strict=True):
             own = encode(part, run.part(share))

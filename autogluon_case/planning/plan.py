@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning import budget
 from autogluon_case.planning.allowance import Allowance
 from autogluon_case.planning.budget import FIRST_LAYERS, SHARES, Budget
-from autogluon_case.planning.candidates import Kept, as_set
+from autogluon_case.planning.candidates import Candidate, Kept, as_set
 from autogluon_case.planning.costs import Costs
 from autogluon_case.planning.evidence import Evidence, trial_rows
 from autogluon_case.planning.sources import Roster
@@ -77,7 +78,8 @@ class Plan:
             self._announce(kept)
             try:
                 with self._runtime.run(self.costs.n_rows, self._watch(kept)) as run:
-                    result = work(encoders := as_set(kept), run)
+                    works = [*map(self.costs.work, kept)]
+                    result = work(encoders := as_set(kept), replace(run, works=works))
             except _FallenBehind:
                 reason = "the time limit after the work took longer than its trial had shown"
                 self.costs.time_again()
@@ -112,14 +114,13 @@ class Plan:
         return costs.of(usual) > SHARES["worth a trial"] * costs.allowance
 
     def _ladder(self, kept: Kept) -> Iterator[Kept]:
-        """The dearest reader gives up depth, and leaves: early, if another runs layers."""
+        """The dearest reader gives up depth, and leaves: early, if another does its job."""
         yield kept
         while kept:
-            dearest = max(kept, key=lambda each: each.encoder().count_weights())
+            dearest = max(kept, key=self.costs.work)
             others = [each for each in kept if each is not dearest]
             for lesser in dearest.reader.fallbacks(dearest):
-                is_last = not others or (lesser.depth and not _deepest(others))
-                if is_last or lesser.depth >= FIRST_LAYERS:
+                if lesser.depth >= FIRST_LAYERS or not any(_covers(o, lesser) for o in others):
                     yield [lesser if each is dearest else each for each in kept]
             if kept := others:
                 yield kept
@@ -191,6 +192,12 @@ class Plan:
                 raise _FallenBehind
 
         return watch
+
+
+def _covers(one: Candidate, other: Candidate) -> bool:
+    """Whether it reads the other's varied columns, and with layers if the other does."""
+    has_columns = set(other.reader.pooled(other.columns)) <= set(one.columns)
+    return has_columns and bool(one.depth or not other.depth)
 
 
 def _deepest(kept: Kept) -> int:
