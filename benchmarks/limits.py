@@ -16,6 +16,7 @@ from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.planning.catalogue import MULTILINGUAL_MODEL
+from autogluon_case.plugin.seam import generator_of
 from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, score, stored
 from benchmarks.contenders import add_skrub, timed_peer
 from benchmarks.speed import in_own_process, timed
@@ -48,7 +49,8 @@ def measure(contender: str, table: Dataset, limit: float, vectors: Path) -> dict
         if not predictor.model_names():
             return {"seconds": seconds, "score": None}
         predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
-        return {"seconds": seconds, "score": score(test[table.label], predict(test))}
+        found = {"seconds": seconds, "score": score(test[table.label], predict(test))}
+        return found | {"readers": generator_of(predictor).transformer_.depths_ if is_ours else {}}
 
 
 def run(contender: str, table: Dataset, limits: list[int], out: Path) -> None:
@@ -103,7 +105,7 @@ def main() -> None:
     for name in args.only:
         for contender in args.contenders:
             run(contender, tables[name], args.limits, args.out)
-    results = load_results(args.out / "limits").dropna()
+    results = load_results(args.out / "limits").dropna(subset="score")
     scores = results.pivot_table("score", ["table", "contender"], "limit")
     print(markdown(scores.set_axis(scores.index.map(", ".join))))
     sooner = pd.Series({name: times_sooner(own) for name, own in results.groupby("table")}).dropna()

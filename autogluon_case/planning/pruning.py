@@ -42,7 +42,8 @@ class Pruner:
     def _moves(self, kept: Kept) -> Iterator[tuple[Kept, float]]:
         """Cheaper sets, each with the standard errors by which it must be ahead.
 
-        In doubt a usual reader's layers stay, and any other reader leaves.
+        In doubt a usual reader's layers stay, and any other reader leaves. Layers gain more
+        on the whole table than on a sample, so the last ones get up to twice the benefit.
         """
         work = self._costs.work
         for each in kept:
@@ -51,7 +52,9 @@ class Pruner:
             if each.depth and len(each.columns) > 1 and (column := self._dearest_column(each)):
                 lesser.append(self._evidence.without(each, column))
             doubt = 0.0 if each.cell_tokens == LONG_CELL_TOKENS else 1.0
-            yield from (([*others, other], doubt) for other in lesser)
+            for after in ([*others, other] for other in lesser):
+                has_layers = any(c.depth for c in after)
+                yield after, doubt if has_layers else 2 - self._allowance.share
             if others and reader not in self._roster.named:
                 yield others, 1.0 if each.depth and reader in self._roster.usual else -1.0
 
