@@ -70,11 +70,8 @@ def tfidf(table: Dataset) -> dict[str, Any]:
 
 
 def measure(contender: str, table: Dataset) -> dict[str, Any]:
-    parts, options, encoding = list(table.split(ROWS, 0, TEST_ROWS)), {}, 0.0
-    if contender == "CASE":
-        options = {"feature_generator": CASEFeatureGenerator()}
-    else:
-        options = timed_peer()
+    parts, encoding = list(table.split(ROWS, 0, TEST_ROWS)), 0.0
+    options = {"feature_generator": CASEFeatureGenerator()} if contender == "CASE" else timed_peer()
     if contender not in ("CASE", "stock"):
         is_foreign = contender == "e5" and table.group == "multilingual"
         encoder = "LLMEncoder" if contender == "e5" else contender
