@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import time_machine
 from autogluon.features.generators import AutoMLPipelineFeatureGenerator, BulkFeatureGenerator
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from autogluon_case import (
+    CASEFeatureGenerator,
     CASEProbeClassifier,
     CASEProbeRegressor,
     CASETransformer,
@@ -134,6 +136,29 @@ def test_another_dtype_at_prediction_changes_nothing(fit, at_fit):
         assert np.corrcoef(expected, train["kind"])[0, 1] > 0.95
         for number in range(5):
             np.testing.assert_allclose(model.predict(frame(number)), expected, atol=1e-6)
+
+
+OF_NO_DAY = {
+    "opening hours": [f"{h}:30-{h + 9}:00" for h in range(5, 16)],
+    "times or words": [*(f"{h}:15" for h in range(9)), *tiny.made_up(9, 1)],
+    "times or dates": [*(f"{h}:15" for h in range(9)), *(f"2021-03-1{d}" for d in range(9))],
+    "today": ["today", "now", "yesterday", "last week"],
+    "two values": ["9:30-17:00", "10:00-18:00"],
+}
+
+
+@pytest.mark.parametrize("dtype", [object, "category", "string"])
+@pytest.mark.parametrize("kind", OF_NO_DAY)
+def test_the_day_of_a_prediction_changes_no_feature(llama, kind, dtype):
+    X = pd.DataFrame({"open": [*OF_NO_DAY[kind] * 10]}).assign(size=lambda X: X.index)
+    generator = CASEFeatureGenerator(llama, depth=0, verbosity=0)
+    with time_machine.travel("2030-03-04 12:00"):
+        at_fit = generator.fit_transform(X, X["size"] % 2)
+    with time_machine.travel("2031-07-09 15:00"):
+        later = generator.transform(X.astype({"open": dtype}))
+    stock = generator.base_.features_out
+    assert at_fit["open"].nunique() > 1 or kind == "today"
+    pd.testing.assert_frame_equal(later[stock], at_fit[stock])
 
 
 def test_the_order_of_rows_and_columns_changes_no_prediction(llama):

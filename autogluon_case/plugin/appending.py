@@ -18,6 +18,7 @@ from autogluon_case.engine.threads import count_threads, limit_threads
 from autogluon_case.locking import LOCK
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import side_column
+from autogluon_case.plugin.clock_times import on_a_fixed_day
 from autogluon_case.plugin.priming import priming_rows
 from autogluon_case.plugin.side_column import Carrier, Columns
 from autogluon_case.plugin.stock_features import (
@@ -124,7 +125,8 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
             out = self.base_.fit_transform(frame, y, given, **kwargs)
             if declared is None:
                 self.feature_metadata_in = _with_special_types(self.feature_metadata_in, self.base_)
-            return out
+            dated = self._dated(frame)
+            return out if dated is frame else self.base_.transform(dated)
 
         task.taken.update(X.columns)
         out, packed = self._from_base(X, table, fit_base)
@@ -147,7 +149,9 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
 
     def _transform(self, X: pd.DataFrame) -> pd.DataFrame:
         table = self.spec_.read(X if self.reads_lists_ else hashable(X))
-        out, packed = self._from_base(X, table, lambda rows: self.base_.transform(rows))
+        out, packed = self._from_base(
+            X, table, lambda rows: self.base_.transform(self._dated(rows))
+        )
         added = self._add_or_recall(table)
         out = pd.concat([out, added.columns], axis=1, copy=False)
         return self._send(out, [*packed, added.packed])
@@ -183,6 +187,9 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
             return X.copy(deep=False)
         X = hashable(whole_vectors(X, table) if self.base else plainly(table))
         return composed(X) if self.composes_text_ else X
+
+    def _dated(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return on_a_fixed_day(frame, self.base_) if self.base is None else frame
 
     def _from_base(
         self, X: pd.DataFrame, table: Table, call: Callable[[pd.DataFrame], pd.DataFrame]
