@@ -149,9 +149,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
 
     def _transform(self, X: pd.DataFrame) -> pd.DataFrame:
         table = self.spec_.read(X if self.reads_lists_ else hashable(X))
-        out, packed = self._from_base(
-            X, table, lambda rows: self.base_.transform(self._dated(rows))
-        )
+        out, packed = self._from_base(X, table, self._transform_base)
         added = self._add_or_recall(table)
         out = pd.concat([out, added.columns], axis=1, copy=False)
         return self._send(out, [*packed, added.packed])
@@ -160,7 +158,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         batch = slice(min(budget.batch_rows, 4 * TIMED_ROWS))
 
         def transform() -> float:
-            return len(self._from_base(X[batch], table.take(batch), self.base_.transform)[0])
+            return len(self._from_base(X[batch], table.take(batch), self._transform_base)[0])
 
         return budget.beside_stock_features(budget.stopwatch()("stock features", transform))
 
@@ -187,6 +185,9 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
             return X.copy(deep=False)
         X = hashable(whole_vectors(X, table) if self.base else plainly(table))
         return composed(X) if self.composes_text_ else X
+
+    def _transform_base(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return self.base_.transform(self._dated(frame))
 
     def _dated(self, frame: pd.DataFrame) -> pd.DataFrame:
         return on_a_fixed_day(frame, self.base_) if self.base is None else frame
