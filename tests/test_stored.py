@@ -1,6 +1,7 @@
 import json
 import pickle
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import grouped_importance
+from autogluon_case.encoders import blocks, embedding
 from tests import tiny
 from tests.conftest import IN_PROCESS
 from tests.stored import freeze, model, more, prepared
@@ -17,6 +19,34 @@ from tests.test_life_cycle import NEW, NEW_TEST, auc
 STORED = Path(__file__).parent / "stored"
 VERSIONS = [1, 2, 3, 4, 5, 6, 7, 8]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
+# Processors differ in a float's last digits, by up to a thousandth of the step of a vector's byte.
+NUDGES = [sign * size for size in (1e-4, 3e-4, 1e-3, 3e-3) for sign in (1, -1)]
+# With dtype="auto", these were frozen in bfloat16. Each format's own release gave this in float32.
+IN_FLOAT32 = json.loads((STORED / "two-readers-in-float32.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def _the_same_floats_on_any_processor(monkeypatch):
+    monkeypatch.setattr("autogluon_case.engine.hardware._has_bfloat16_instructions", lambda: False)
+
+
+def assert_gives(predict, expected, name, **tolerance):
+    """A value on the edge of a byte's step may round either way, so a row may match either."""
+    expected, tolerance = np.asarray(expected), {"atol": 2e-3, "rtol": 0} | tolerance
+    found = np.array(predict(), float)
+    for nudge in NUDGES:
+        close = np.isclose(found, expected, **tolerance).reshape(len(found), -1)
+        if not (wrong := ~close.all(axis=1)).any():
+            break
+        shift = np.float32(nudge / blocks._STEPS_PER_DEVIATION)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(embedding, "in_bytes", lambda v, shift=shift: blocks.in_bytes(v + shift))
+            found[wrong] = np.asarray(predict())[wrong]
+    np.testing.assert_allclose(found, expected, err_msg=name, **tolerance)
+
+
+def assert_outputs(stored, rows, expected, name):
+    assert_gives(lambda: more.outputs(stored, rows), expected, name, rtol=1e-3)
 
 
 def test_pickles_with_real_models_give_what_they_gave():
@@ -67,10 +97,13 @@ def load(name):
 
 
 def assert_same(predictor, expected, name):
-    found = freeze.outputs(predictor, expected["rows"])
-    for model_name, values in expected["predictors"][name].items():
-        # A vector on the edge of one of its 256 steps may round the other way on another CPU.
-        np.testing.assert_allclose(found[model_name], values, atol=2e-3, err_msg=model_name)
+    stored = expected["predictors"][name]
+
+    def predict():
+        found = freeze.outputs(predictor, expected["rows"])
+        return np.column_stack([found[model_name] for model_name in stored])
+
+    assert_gives(predict, np.column_stack(list(stored.values())), str(list(stored)))
 
 
 @pytest.mark.parametrize("name", freeze.predictors())
@@ -96,7 +129,7 @@ def test_predictors_go_on_learning_from_their_stored_rows(expected, name):
 def test_estimators_and_the_disk_cache(expected, embedded):
     estimators, rows = pickle.loads(Path("estimators.pkl").read_bytes()), expected["rows"]
     for name in (name for name in expected if name.endswith("classifier")):
-        np.testing.assert_allclose(estimators[name].predict_proba(rows), expected[name], atol=1e-4)
+        assert_gives(partial(estimators[name].predict_proba, rows), expected[name], name, atol=1e-4)
     found = estimators["transformer"].transform(rows)
     np.testing.assert_allclose(found, expected["transformer"], atol=1e-5)
     assert not embedded
@@ -109,13 +142,26 @@ def test_estimators_and_the_disk_cache(expected, embedded):
 def test_the_less_usual_things_too(version, hub, tmp_path, monkeypatch):
     expected = unpacked(f"more-{version}", hub, tmp_path, monkeypatch)
     stored = pickle.loads(Path("estimators.pkl").read_bytes())
+    if str(version) in IN_FLOAT32:
+        expected["estimators"]["two readers"] = IN_FLOAT32[str(version)]
     for estimators in (stored, pickle.loads(pickle.dumps(stored))):
         for name, values in expected["estimators"].items():
-            found = more.outputs(estimators[name], expected["rows"])
-            np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+            assert_outputs(estimators[name], expected["rows"], values, name)
     for name, values in expected["predictors"].items():
-        found = more.outputs(load(name), expected["rows"])
-        np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+        assert_outputs(load(name), expected["rows"], values, name)
+
+
+@pytest.mark.parametrize("fault", ["a scale", "the rounding"])
+def test_a_slightly_wrong_migration_is_caught(fault, hub, tmp_path, monkeypatch):
+    expected = unpacked("more-8", hub, tmp_path, monkeypatch)
+    stored = pickle.loads(Path("estimators.pkl").read_bytes())["regressor"]
+    projection = stored.transformer_.embedding_.projection
+    if fault == "a scale":
+        projection.scale[:] *= 1.005
+    else:
+        projection.mean[:] += 0.1 * projection.scale / blocks._STEPS_PER_DEVIATION
+    with pytest.raises(AssertionError, match="regressor"):
+        assert_outputs(stored, expected["rows"], expected["estimators"]["regressor"], "regressor")
 
 
 @pytest.mark.parametrize("version", VERSIONS[4:])
@@ -123,8 +169,7 @@ def test_exports_are_read_as_they_were_at_fit(version, hub, tmp_path, monkeypatc
     expected = unpacked(f"exports-{version}", hub, tmp_path, monkeypatch)
     stored = pickle.loads(Path("estimators.pkl").read_bytes()) | {"predictor": load("predictor")}
     for name, values in expected["outputs"].items():
-        found = more.outputs(stored[name], expected["rows"])
-        np.testing.assert_allclose(found, values, atol=2e-3, rtol=1e-3, err_msg=name)
+        assert_outputs(stored[name], expected["rows"], values, name)
 
 
 @pytest.mark.parametrize("version", VERSIONS[7:])

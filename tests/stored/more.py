@@ -93,7 +93,9 @@ def estimators(train):
     generator = CASEFeatureGenerator(**options, tfidf_components=2)
     generator.fit_transform(X, y)
     return {
-        "two readers": CASEProbeRegressor([model.NAME, "sentence"]).fit(X, X["count"]),
+        "two readers": CASEProbeRegressor([model.NAME, "sentence"], dtype="float32").fit(
+            X, X["count"]
+        ),
         "few values": few_values(),
         "rare class": CASEProbeClassifier(**options).fit(X, np.arange(len(X)) < 3),
         "many classes": CASEProbeClassifier(**options).fit(X, np.arange(len(X)) % 40),
