@@ -1,0 +1,99 @@
+"""The README's line against stock AutoGluon, on small tables of many kinds. A stopped run resumes.
+
+It ends with an error if the line is more than .01 under stock on any table, in the mean over the
+seeds. Repeat a near miss with ``--kinds NAME --seeds 0 1 2 3``. After a change to the package,
+delete the folder ``against stock/CASE...``: stock's results stay.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
+
+import pandas as pd
+from autogluon.tabular import TabularPredictor
+
+from autogluon_case import CASEFeatureGenerator
+from autogluon_case.engine import memory
+from benchmarks.common import markdown, model_scores, parser, read_manifest, stored
+from benchmarks.kinds import LABEL, MADE_UP, Problem, public
+
+MOST_LOSS = 0.01
+CONTENDERS: dict[str, Callable[[], Any]] = {
+    "stock": lambda: "auto",
+    "CASE at depth 0": partial(CASEFeatureGenerator, depth=0),
+    "CASE": CASEFeatureGenerator,
+}
+
+
+def measure(
+    contender: str, make: Callable[[int], Problem], limit: int, seed: int
+) -> dict[str, Any]:
+    problem = make(seed)
+    memory.vectors.clear()
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        predictor = TabularPredictor(LABEL, path=f"{folder}/fit", verbosity=0, **problem.init).fit(
+            problem.train,
+            feature_generator=CONTENDERS[contender](),
+            time_limit=limit or None,
+            **problem.options,
+        )
+        seconds = time.perf_counter() - start
+        scores = model_scores(predictor, problem.test)
+        best = predictor.model_best
+        return {
+            "score": scores[best],
+            "before_refit": scores[predictor.model_refit_map(inverse=True).get(best, best)],
+            "seconds": seconds,
+            "models": scores,
+        }
+
+
+def report(results: pd.DataFrame) -> tuple[str, list[str]]:
+    """Return the table of scores with its totals, and the kinds on which the line is too low."""
+    scores = results.pivot_table("score", "kind", ["limit", "contender"], sort=False)
+    lines, misses = [], []
+    for (limit, name), own in results.query("contender != 'stock'").groupby(["limit", "contender"]):
+        gain = scores[limit, name] - scores[limit, "stock"]
+        misses += [f"{kind} ({name}, {limit})" for kind in gain.index[gain < -MOST_LOSS]]
+        refit = (own["score"] - own["before_refit"]).groupby(own["kind"]).mean().mean()
+        lines.append(
+            f"- {name}, {limit}: {gain.mean():+.3f} in the mean, of which the refit gives "
+            f"{refit:+.3f}. The worst is {gain.min():+.3f} ({gain.idxmin()}). The fits took "
+            f"{own.groupby('kind')['seconds'].mean().sum() / 60:.1f} minutes."
+        )
+    scores.columns = pd.Index([f"{name}, {limit}" for limit, name in scores.columns])
+    scores.loc["mean"] = scores.mean()
+    return "\n".join([markdown(scores), *lines]), misses
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=["CASE"])
+    options.add_argument("--kinds", nargs="*", help="by default, all of them")
+    options.add_argument("--limits", nargs="*", type=int, default=[0, 60], help="0 is no limit")
+    options.add_argument("--seeds", nargs="*", type=int, default=[0])
+    args = options.parse_args()
+    warnings.simplefilter("ignore")
+    kinds, results = MADE_UP | public(read_manifest(args.tables)), []
+    contenders = dict.fromkeys(["stock", *args.contenders])
+    for limit, kind, seed, name in product(
+        args.limits, args.kinds or kinds, args.seeds, contenders
+    ):
+        path = args.out / "against stock" / name / f"{kind} {limit} {seed}.json"
+        result = stored(path, partial(measure, name, kinds[kind], limit, seed))
+        within = f"{limit} s" if limit else "no limit"
+        results.append(result | {"kind": kind, "limit": within, "contender": name})
+    text, misses = report(pd.DataFrame(results))
+    print(text)
+    if misses:
+        sys.exit(f"More than {MOST_LOSS} under stock AutoGluon: {'; '.join(misses)}")
+
+
+if __name__ == "__main__":
+    main()
