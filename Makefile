@@ -2,10 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 OLDEST = $(abspath $(VENV))-oldest
+NIGHTLY = $(abspath $(VENV))-nightly
 PYTHONS = 3.10 3.11 3.12 3.13
 PYTEST = -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+# These lean the most on the versions of Python and of transformers, or need all of AutoGluon.
+SMOKE = tests/test_engine.py tests/test_sentence_models.py tests/test_multimodal.py tests/test_saved.py
+# These lean on AutoGluon's private names.
+SEAM = $(patsubst %,tests/test_%.py,seam only_adds life_cycle generator presets forests foundation_models serving)
 
-.PHONY: demo test lint test-oldest resolve
+# Python compiles the few modules that are imported, in less time than pip takes for them all.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all test-oldest test-nightly lint resolve
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/has-demo
@@ -13,6 +21,11 @@ demo: $(VENV)/has-demo
 
 test: $(VENV)/has-test
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-all:
+	$(MAKE) test ARGS="--all $(ARGS)"
+	$(MAKE) test-oldest ARGS="--all $(ARGS)" SMOKE=tests
+	$(MAKE) test-nightly
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .
@@ -29,21 +42,29 @@ resolve: $(VENV)/has-test
 
 # As most users have it: a wheel beside the whole of AutoGluon, which holds transformers back, on
 # the oldest Python. The README's line and the tests run outside the checkout.
-test-oldest: $(OLDEST)/has-autogluon
+test-oldest: $(OLDEST)/has-test
 	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
-	$(OLDEST)/bin/pip wheel --quiet --no-deps --wheel-dir "$$work" . && rm -rf build && \
-	$(OLDEST)/bin/pip install --quiet --no-deps --force-reinstall "$$work"/*.whl && \
-	$(OLDEST)/bin/pip install --quiet "$$(echo "$$work"/*.whl)[test]" && \
-	$(OLDEST)/bin/pip check && cp -r tests examples "$$work" && cd "$$work" && \
+	$(BIN)/uv build --quiet --wheel --out-dir "$$work" && rm -rf build && \
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --reinstall-package autogluon_case "$$work"/*.whl && \
+	$(BIN)/uv pip check --python $(OLDEST) && cp -r tests examples "$$work" && cd "$$work" && \
 	$(OLDEST)/bin/python -m tests.one_line && \
-	OMP_NUM_THREADS=1 $(OLDEST)/bin/python $(PYTEST)
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/python $(PYTEST) $(SMOKE)
+
+# The newest nightly of AutoGluon that our pin admits, with releases of everything else.
+test-nightly:
+	test -x $(NIGHTLY)/bin/python || $(PYTHON) -m venv $(NIGHTLY)
+	$(NIGHTLY)/bin/pip install --quiet --pre --upgrade --no-deps \
+		$(patsubst %,"autogluon.%<1.7",common core features tabular)
+	$(NIGHTLY)/bin/pip install --quiet --no-compile "torch>=2.10,<2.14" --editable ".[test]"
+	$(NIGHTLY)/bin/pip list | grep autogluon
+	OMP_NUM_THREADS=1 $(NIGHTLY)/bin/python $(PYTEST) $(SEAM)
 
 $(VENV)/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "torch>=2.10,<2.14" --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile "torch>=2.10,<2.14" --editable ".[$*]"
 	touch $@
 
-$(OLDEST)/has-autogluon:
-	PYENV_VERSION=$(firstword $(PYTHONS)) python$(firstword $(PYTHONS)) -m venv --upgrade-deps $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet "autogluon==1.6.3"
+$(OLDEST)/has-test: $(VENV)/has-test
+	PYENV_VERSION=$(firstword $(PYTHONS)) python$(firstword $(PYTHONS)) -m venv --without-pip $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) "autogluon==1.6.3" --requirements pyproject.toml --extra test
 	touch $@

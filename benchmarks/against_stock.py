@@ -5,6 +5,7 @@ seeds. Repeat a near miss with ``--kinds NAME --seeds 0 1 2 3``. After a change 
 delete the folder ``against stock/CASE...``: stock's results stay.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ from typing import Any
 
 import pandas as pd
 from autogluon.tabular import TabularPredictor
+from joblib import Parallel, delayed
 
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.engine import memory
@@ -78,17 +80,24 @@ def main() -> None:
     options.add_argument("--kinds", nargs="*", help="by default, all of them")
     options.add_argument("--limits", nargs="*", type=int, default=[0, 60], help="0 is no limit")
     options.add_argument("--seeds", nargs="*", type=int, default=[0])
+    options.add_argument("--jobs", type=int, default=2, help="fits at once, each on one core")
     args = options.parse_args()
     warnings.simplefilter("ignore")
-    kinds, results = MADE_UP | public(read_manifest(args.tables)), []
+    kinds = MADE_UP | public(read_manifest(args.tables))
     contenders = dict.fromkeys(["stock", *args.contenders])
-    for limit, kind, seed, name in product(
-        args.limits, args.kinds or kinds, args.seeds, contenders
-    ):
-        path = args.out / "against stock" / name / f"{kind} {limit} {seed}.json"
-        result = stored(path, partial(measure, name, kinds[kind], limit, seed))
-        within = f"{limit} s" if limit else "no limit"
-        results.append(result | {"kind": kind, "limit": within, "contender": name})
+    cases = list(product(args.kinds or kinds, args.limits, args.seeds, contenders))
+    os.environ.update(AG_CPU_COUNT="1", OMP_NUM_THREADS="1", PYTHONWARNINGS="ignore")
+    found = Parallel(args.jobs, batch_size=1)(
+        delayed(stored)(
+            args.out / "against stock" / name / f"{kind} {limit} {seed}.json",
+            partial(measure, name, kinds[kind], limit, seed),
+        )
+        for kind, limit, seed, name in cases
+    )
+    results = [
+        result | {"kind": kind, "limit": f"{limit} s" if limit else "no limit", "contender": name}
+        for result, (kind, limit, _, name) in zip(found, cases, strict=True)
+    ]
     text, misses = report(pd.DataFrame(results))
     print(text)
     if misses:

@@ -57,7 +57,7 @@ def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, A
         predictor.fit(train, **options)
         seconds = time.perf_counter() - start
         scores = model_scores(predictor, test)
-        boards = predictor.leaderboard(test).set_index("model")
+        boards = predictor.leaderboard(test, set_refit_score_to_parent=True).set_index("model")
         board = boards.loc[predictor.model_best]
     return {
         "contender": contender,

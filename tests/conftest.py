@@ -7,6 +7,8 @@ from types import SimpleNamespace
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback on every system.
 os.environ["MPLBACKEND"] = "Agg"
+# Two workers whose trees each took both cores would spend their time waiting for each other.
+os.environ["AG_CPU_COUNT"] = "1"
 
 import pytest
 import torch
@@ -35,8 +37,22 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 THREADS = torch.get_num_threads()
+exhaustive = functools.partial(pytest.param, marks=pytest.mark.exhaustive)
 QUICK_TREES = {"GBM": {"num_boost_round": 20}}
 IN_PROCESS = {"fold_fitting_strategy": "sequential_local"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the exhaustive tests")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "exhaustive: one more case of what another test covers")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from autogluon.core.models import GreedyWeightedEnsembleModel
-from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
-from autogluon_case import CASEProbeClassifier
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import blend, kernel
 from autogluon_case.heads.base import Goal
@@ -21,7 +18,6 @@ from autogluon_case.heads.points import Points
 from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
-from autogluon_case.plugin.seam.access import folds_of
 from tests import tiny
 from tests.test_probe import as_blocks, fitted, split_fit
 
@@ -183,30 +179,6 @@ def test_rows_that_are_all_alike_give_the_prior():
         np.testing.assert_allclose(found[:, 1], 0.25, atol=0.03)
 
 
-def noisy(n, seed=0):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame({"name": tiny.made_up(n, 4, seed), "size": rng.normal(size=n)})
-    return X, 1 * (rng.random(n) < expit(X["size"].to_numpy()))
-
-
-def test_copies_count_as_one_row_and_are_remembered(llama):
-    (X, y), (new, truth) = noisy(200), noisy(500, seed=1)
-    once = CASEProbeClassifier(llama, depth=0).fit(X, y)
-    often = CASEProbeClassifier(llama, depth=0).fit(pd.concat([X] * 5), np.tile(y, 5))
-    assert (
-        log_loss(truth, often.predict_proba(new)) < log_loss(truth, once.predict_proba(new)) + 0.02
-    )
-    assert often.score(X, y) == 1
-
-
-def test_rows_that_only_look_alike_are_no_copies():
-    rng = np.random.default_rng(0)
-    levels, chances = rng.integers(60, size=2500), rng.random(60)
-    y = 1 * (rng.random(2500) < chances[levels])
-    found = split_fit(Classes(2), as_blocks(levels=levels), y, 1500)
-    assert np.abs(found[:, 1] - chances[levels[1500:]]).mean() < 0.1
-
-
 def test_folds_keep_groups_and_the_order_of_time():
     places = np.random.default_rng(0).integers(40, size=500).astype(float)
     folds = deal_folds(np.zeros(500), 0, places)
@@ -241,56 +213,20 @@ def test_a_sample_of_rows_keeps_every_class():
     assert (head.predict(data, len(y)).argmax(axis=1) == y)[6000:].mean() > 0.9
 
 
-@pytest.mark.parametrize(
-    ("weighted", "structure"), [(False, None), (True, None), (True, {"time_on": "size"})]
-)
-def test_the_probe_learns_the_holdout_and_is_still_scored_without_it(
-    fit, generator, weighted, structure
-):
+@pytest.mark.parametrize(("growth", "power"), [(0.15, 1), (-0.15, 1), (0.15, 0)])
+def test_a_trend_carries_on_past_the_training_range(growth, power):
     rng = np.random.default_rng(0)
-    words = [" ".join([f"{w}{k}"] * 3) for k, w in enumerate(tiny.made_up(200, 1))]
-    train = pd.DataFrame({"name": words, "kind": rng.integers(2, size=200)})
-    train["size"] = rng.normal(size=200)
-    init = {"eval_metric": "roc_auc"} | ({"sample_weight": "w"} if weighted else {})
-    rows = train.assign(w=np.arange(200) % 2) if weighted else train
-    options = {"hyperparameters": PROBE, "validation_structure": structure}
-    predictor = fit(rows, init=init, feature_generator=generator(depth=0), **options)
-    X_val, y_val = predictor.load_data_internal("val")
-    again = predictor.predict_proba(X_val, "CASEProbe", transform_features=False)[1]
-    validated = predictor.leaderboard().set_index("model")["score_val"]["CASEProbe"]
-    assert validated == pytest.approx(roc_auc_score(y_val, again))
-    assert validated < 0.75
-    like = train.loc[X_val.index].assign(name=lambda rows: rows["name"] + " too")
-    counts = like.index % 2 == 1 if weighted else np.ones(len(like), bool)
-    found = predictor.predict_proba(like, "CASEProbe")[1]
-    assert roc_auc_score(like["kind"][counts], found[counts]) > 0.9
-    assert not weighted or roc_auc_score(like["kind"][~counts], found[~counts]) < 0.8
+    years = np.append(rng.integers(2000, 2015, 400), rng.integers(2017, 2020, 200))
+    numbers = np.column_stack([years, rng.normal(size=600)])
+    y = growth * (years - 2000) + 0.3 * numbers[:, 1] + 0.1 * rng.normal(size=600)
+    y = np.exp(y) if power else y
+    found, flat = split_fit(Shaped(), as_blocks(numbers=numbers), y, 400), y[years == 2014].mean()
+    assert abs(found.mean() - y[400:].mean()) < 0.35 * abs(flat - y[400:].mean())
 
 
-def test_tuning_data_is_never_learnt(fit):
-    train = tiny.table(100)
-    predictor = fit(train[:80], hyperparameters=PROBE, tuning_data=train[80:])
-    (model,) = folds_of(predictor._trainer.load_model("CASEProbe"))
-    assert (model.held_out, model.model.size.rows) == (None, 80)
-
-
-@pytest.mark.parametrize("rival", ["lucky", "better"])
-def test_the_ensemble_leaves_the_probe_only_on_clear_evidence(tmp_path, rival):
-    shares = []
-    for seed in range(6):
-        rng = np.random.default_rng(seed)
-        truth = rng.normal(size=150)
-        errors = {"CASEProbe": 0.3} | {f"M{n}": 0.45 for n in range(8)}
-        errors |= {"CASEProbe": 1.5} if rival == "better" else {}
-        X = pd.DataFrame({name: truth + e * rng.normal(size=150) for name, e in errors.items()})
-        y = pd.Series(truth + 3 * rng.normal(size=150) if rival == "lucky" else truth)
-        weights = {}
-        for names in (list(X), ["Other", *X.columns[1:]]):
-            model = GreedyWeightedEnsembleModel(
-                names, path=str(tmp_path), problem_type="regression"
-            )
-            model.fit(X=X.set_axis(names, axis=1), y=y)
-            weights[names[0]] = model._get_model_weights().get(names[0], 0)
-        shares.append(weights)
-    held, free = pd.DataFrame(shares).mean()
-    assert held > free + 0.25 if rival == "lucky" else held < free + 0.05
+def test_a_trend_carries_on_only_within_reason():
+    x = np.linspace(0, 1, 300)[:, None]
+    probe = fitted(Shaped(), as_blocks(numbers=x), x[:, 0] - 0.5)
+    new = np.array([[1], [1.001], [2], [5], [1e9], [np.inf], [np.nan]])
+    found = probe.predict(as_blocks(numbers=new), len(new))
+    np.testing.assert_allclose(found, [0.5, 0.5, 1.5, 1.5, 0.5, 0, 0], atol=0.1)

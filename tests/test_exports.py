@@ -81,13 +81,12 @@ def test_the_probe_and_the_trees_read_it(fit, generator, llama, kind):
     assert CASEProbeRegressor(llama, depth=0).fit(X, y).score(test, test["kind"]) > 0.85
 
 
-def test_no_model_and_no_n_gram_reads_markup(fit):
+def test_no_reader_and_no_n_gram_of_ours_reads_markup(fit):
     plain = tiny.table()
     marked = plain.assign(name=plain["name"].map(spellings.in_markup))
     first, second = (fit(frame, hyperparameters=PROBE) for frame in (plain, marked))
-    pd.testing.assert_frame_equal(
-        first.transform_features(marked), second.transform_features(marked)
-    )
+    ours = (each.transform_features(marked).filter(like="case_") for each in (first, second))
+    pd.testing.assert_frame_equal(*ours)
     assert prompt_text(second, marked[:3]) == prompt_text(first, plain[:3])
     assert "span" not in set(explain(second, marked[:1]).words["word"])
 

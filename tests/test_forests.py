@@ -1,6 +1,5 @@
 """Forests under a time limit, on a clock that their trees move on."""
 
-import logging
 from types import SimpleNamespace
 
 import pytest
@@ -51,10 +50,8 @@ def test_forests_are_cut_or_left_out(fit, monkeypatch, problem, tree_seconds, tr
         assert predictor.model_info(name)["hyperparameters_fit"]["n_estimators"] in trees
 
 
-def test_they_keep_their_keys_and_are_not_announced(fit, caplog, monkeypatch):
-    announcer = logging.getLogger("autogluon.tabular.trainer.model_presets.presets")
-    caplog.set_level(logging.INFO, announcer.name)
-    monkeypatch.setattr(announcer, "handlers", [caplog.handler])
+def test_they_keep_their_keys_and_are_not_announced(fit, log):
     options = {"hyperparameters": FORESTS, "time_limit": 1000, "included_model_types": ["RF"]}
-    assert fit(tiny.table(), **options).model_names()[:-1] == ["RandomForest"]
-    assert "Custom Model Type" not in caplog.text
+    predictor = fit(tiny.table(), init={"verbosity": 2}, **options)
+    assert predictor.model_names()[:-1] == ["RandomForest"]
+    assert not any("Custom Model Type" in line for line in log)

@@ -289,9 +289,10 @@ def test_tfidf_columns_come_by_default_and_stay_small(llama):
 
 
 @pytest.mark.parametrize(
-    "limits", [{"_MOST_NGRAM_CELLS": 3 * 300}, {"_MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}]
+    ("limits", "seconds"),
+    [({"_MOST_NGRAM_CELLS": 3 * 300}, None), ({"_MANY_ROWS": 300, "_NGRAMS_ON_MANY_ROWS": 3}, 999)],
 )
-def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits):
+def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits, seconds):
     def count(**options):
         predictor = fit(tiny.table(300).assign(name=tiny.made_up(300, 40)), **options)
         return len(predictor.feature_metadata.get_features(required_special_types=["text_ngram"]))
@@ -299,4 +300,5 @@ def test_autogluons_ngram_columns_shrink_as_rows_grow(fit, monkeypatch, limits):
     for name, value in limits.items():
         monkeypatch.setattr(f"autogluon_case.plugin.stock_features.{name}", value)
     # One more column holds their total. AutoGluon keeps fewer still when memory is short.
-    assert 0 < count(hyperparameters=WITH_PROBE) <= 3 + 1 < count()
+    assert 0 < count(hyperparameters=WITH_PROBE, time_limit=seconds) <= 3 + 1
+    assert count(hyperparameters=WITH_PROBE if seconds else QUICK_TREES) > 3 + 1

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autogluon_case.plugin.stock_features import plainly
+from autogluon_case.plugin.stock_cells import StockCells
 from autogluon_case.table.frames import row_hashes
 from autogluon_case.table.languages import kind_of_text
 from autogluon_case.table.readings.markup import text_of
@@ -46,7 +46,11 @@ def seconds(*dates):
         ('<div style="a:b"><span>Fish</span> &amp; chips</div>', "Fish & chips"),
         ("<p>one</p><p>two<br>three<br/><b>f</b>our</p>", "one two three four"),
         ("<style>p {a: b}</style><!-- x --><h1>Title</h1><script>a<b</script>", "Title"),
-        ('<a href="x?a>b" target=_blank>link</a>, <img src=a.png>', "link,"),
+        ('<a href="x?a>b" target=_blank>link</a>, <img src=a.png>', "link, x?a>b"),
+        (
+            "<a HREF=a.org>one</a> <a href='b?c&amp;d'>2</a> <a href=a.org>3</a>",
+            "one 2 3 a.org b?c&d",
+        ),
         ("<item><name>oak</name><age>7</age></item>", "oak 7"),
         ("&lt;p&gt;escaped &amp;amp; twice&lt;/p&gt;", "escaped & twice"),
         ("<p>why</p><pre><code>f(&quot;&lt;b&gt;&quot;);</code></pre>", 'why f("<b>");'),
@@ -243,7 +247,8 @@ def test_what_only_looks_like_a_number_or_a_date(cells):
 def test_distinct_values_stay_distinct():
     for cells in (["f", "n", "y"], [str(10**18 + n) for n in range(5)]):
         table = table_of(cells * 9)
-        assert plainly(table)["x"].nunique() == table.hashes().nunique() == len(cells)
+        given = StockCells.fit(table.frame, table)(table.frame, table)
+        assert given["x"].nunique() == table.hashes().nunique() == len(cells)
 
 
 def holds(numbers, expected):
@@ -413,3 +418,7 @@ FOREIGN = {
 def test_english_is_english_in_any_dress(form):
     found = kind_of_text(table_of([f"{n[:2]} {form.format(n)}" for n in NAMES]), ["x"])
     assert (found == "foreign") is (form in FOREIGN.values())
+
+
+def test_a_link_around_a_number_leaves_it_a_number():
+    assert read([f'<a href="/item/{n}x">${n}.50</a>' for n in range(30)])[:2].tolist() == [0.5, 1.5]

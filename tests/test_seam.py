@@ -147,7 +147,7 @@ def test_only_the_seam_reaches_into_a_predictor():
     ],
 )
 def test_the_users_choice_of_models_and_validation_stands(fit, options, models):
-    names = fit(tiny.table(), **DEFAULTS | options).model_names()
+    names = fit(tiny.table(), refit_full=False, **DEFAULTS | options).model_names()
     assert set(names) == models | {"WeightedEnsemble_L2"}
 
 
@@ -363,7 +363,7 @@ def summary(log):
 
 def test_the_summary(fit, log, llama, clock):
     options = DEFAULTS | {"keep_only_best": True, "num_bag_folds": 0, "init": {"verbosity": 2}}
-    predictor = fit(tiny.table(), **options)
+    predictor = fit(tiny.table(), refit_full=False, **options)
     assert f"by {llama} (depth 2): ['place', 'name']; n-grams: ['name']" in summary(log)
     start, new = clock.now, tiny.table(60, seed=7).assign(place="moon")
     predictor.predict(new)

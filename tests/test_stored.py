@@ -12,12 +12,13 @@ from autogluon.tabular import TabularPredictor
 from autogluon_case import grouped_importance
 from autogluon_case.encoders import blocks, embedding
 from tests import tiny
-from tests.conftest import IN_PROCESS
+from tests.conftest import IN_PROCESS, exhaustive
 from tests.stored import freeze, model, more, prepared
 from tests.test_life_cycle import NEW, NEW_TEST, auc
 
 STORED = Path(__file__).parent / "stored"
-VERSIONS = [1, 2, 3, 4, 5, 6, 7, 8]
+# The first format passes through every migration, and the last is that of the latest release.
+VERSIONS = [1, *map(exhaustive, range(2, 8)), 8]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 # Processors differ in a float's last digits, by up to a thousandth of the step of a vector's byte.
 NUDGES = [sign * size for size in (1e-4, 3e-4, 1e-3, 3e-3) for sign in (1, -1)]

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from autogluon.tabular import TabularPredictor
-from autogluon.tabular.configs import hyperparameter_configs as configs
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeRegressor, CASETransformer
 from autogluon_case.encoders import run
@@ -193,6 +192,18 @@ def test_random_labels_validate_at_chance(models, fit):
     assert np.mean(scores) < 0.55
 
 
+@pytest.mark.parametrize("tells", [True, False])
+def test_under_a_limit_the_readers_take_less_where_the_text_tells_nothing(
+    models, clock, log, monkeypatch, tells
+):
+    monkeypatch.setattr("autogluon_case.heads.blend.Blend.fit", lambda *_: None)
+    X = names(3000)
+    y = known_to(models["usual"], X) if tells else noise(3000)
+    probe = CASEProbeRegressor(models["usual"], dtype="float32", time_limit=2000).fit(X, y)
+    assert bool(layered(probe.transformer_)) == tells
+    assert any("seems to tell nothing" in line for line in log) != tells
+
+
 def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
     X = names(1500)
     y, found = known_to(models["usual"], X), []
@@ -318,27 +329,3 @@ def test_each_reader_has_a_head_of_its_own(models):
     knowing, other = probe.probe_.weights[-2:]
     assert (len(probe.probe_.of_readers), knowing > 2 * other) == (2, True)
     assert pickle.loads(pickle.dumps(probe)).score(X[300:], y[300:]) > 0.8
-
-
-@pytest.mark.parametrize(
-    ("folds", "options", "adds", "trains_all"),
-    [(0, {}, False, False), (0, {}, True, True), (0, {"callbacks": []}, False, True)]
-    + [(3, {}, False, False), (3, {}, True, True)],
-)
-def test_stock_models_go_on_while_they_add_to_the_probe(
-    fit, generator, monkeypatch, options, adds, trains_all, folds
-):
-    quick = {
-        "GBM": [{"num_boost_round": 60}, {"ag_args": {"name_suffix": "2"}}],
-        "XT": {"n_estimators": 5},
-    }
-    monkeypatch.setitem(configs.hyperparameter_config_dict, "default", quick)
-    rows = tiny.with_target("regression", 400)
-    # Only AutoGluon's own n-grams read the notes.
-    notes = pd.Series(tiny.made_up(400, 8)) + [" urgent", ""] * 200
-    rows = rows.assign(notes=notes, kind=rows["kind"] + 10 * adds * notes.str.endswith("urgent"))
-    ours = generator(depth=0, columns=["name"])
-    options = options | {"hyperparameters": None, "num_bag_folds": folds}
-    found = fit(rows, feature_generator=ours, **options).model_names()
-    assert sum("LightGBM" in name for name in found) == 2
-    assert any("ExtraTrees" in name for name in found) == trains_all

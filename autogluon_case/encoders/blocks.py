@@ -20,7 +20,8 @@ class Blocks(dict[str, Block]):
     - ``vectors``: a column of the user's own vectors, standardised and ``in_bytes``;
     - ``categories``: a hash of each level; ``numbers``: floats, with NaN for gaps;
     - ``cells``: a vector for each cell; ``stacked``: other models' predictions;
-    - ``places``: a row's group or time, for a head's own folds.
+    - ``places``: a row's group or time, for a head's own folds;
+    - ``copied``: whether the training table held the row more than once.
     """
 
     def of(self, *roles: str) -> "Blocks":

@@ -29,10 +29,6 @@ class Examples(NamedTuple):
     def take(self, rows: Any) -> "Examples":
         return Examples(self.blocks.take(rows), self.y[rows], self.weight[rows])
 
-    def followed_by(self, more: "Examples") -> "Examples":
-        blocks = Blocks.stack([self.blocks, more.blocks])
-        return Examples(blocks, np.append(self.y, more.y), np.append(self.weight, more.weight))
-
 
 class Goal(NamedTuple):
     """What the heads of a blend fit by least squares, and each row's fold."""

@@ -9,19 +9,23 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import forest, kernel
 from autogluon_case.heads.base import Deadline, Examples, Goal, Head, TimeBudgetError
 from autogluon_case.heads.block_head import ENOUGH_ROWS, BlockHead
+from autogluon_case.heads.copies import observations
 from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
 from autogluon_case.heads.novelty import Novelty
+from autogluon_case.heads.old_recall import Recall
+from autogluon_case.heads.out_of_fold import OutOfFold
 from autogluon_case.heads.outputs import Classes, Output
 from autogluon_case.heads.points import MOST_COLUMNS, Placing
 from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
-from autogluon_case.heads.recall import OutOfFold, Recall, copies, row_keys, steady
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
+from autogluon_case.heads.row_keys import row_keys, steady
 from autogluon_case.heads.scales import on_best_scale
 from autogluon_case.heads.weights import weigh_each
 from autogluon_case.storage.state import record
 
 FEWEST_ROWS = 30  # For more than the ridge.
 _LEFT_FOR_READERS = 2 / 3
+_REPEATS = 0.2  # Less loses names that recur, and more is too sure of rows that are new.
 
 
 @record("blend")
@@ -31,14 +35,21 @@ class Blend(Head):
     of_readers: Sequence[BlockHead] = ()
     out_of_fold: OutOfFold | None = None
     novelty: Novelty | None = None
+    recall: Recall | None = None  # Only formats 6 to 8 have one.
+    carries_trends = wrote_out_counts = False  # Those formats did neither.
 
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
-        self.output, self.size, self.seed = output, size, seed
+        self.output, self.size, self.seed, self.carries_trends = output, size, seed, True
 
     def fit(self, blocks: Blocks, y: np.ndarray, weight: np.ndarray, deadline: Deadline) -> None:
-        blocks, y, weight = self._distinct(blocks, y, weight)
+        self.learn(observations(Examples(blocks, y, weight)), int((weight > 0).sum()), deadline)
+
+    def learn(self, examples: Examples, n_given: int, deadline: Deadline) -> None:
+        """Fit on the ``observations`` that came of ``n_given`` rows, which the size speaks of."""
+        blocks, y, weight = examples
+        self.wrote_out_counts = bool(len(y) > n_given)
         blocks = _with_stacked_numbers(blocks)
-        if self.size.rows < len(y):
+        if self.size.rows < min(n_given, len(y)):
             rows = some_rows(self._strata(y), self.size.rows, self.seed)
             blocks, y, weight = blocks.take(rows), y[rows], weight[rows]
         places = blocks["places"][:, 0].astype(float) if "places" in blocks else None
@@ -63,8 +74,13 @@ class Blend(Head):
             # Together their heads take about as long as the ridge did.
             readers = blocks_by_reader(blocks) * (deadline.left >= _LEFT_FOR_READERS * before)
             scores = self._fit_others(features.take(rows), scores, readers, goal, deadline)
-        self.output.calibrate(scores, y[rows], weight[rows])
-        keys = row_keys(blocks, len(y), False)[rows]
+        # New rows are taken to repeat some training rows, as those repeated each other.
+        again = rows[blocks["copied"][rows, 0]] if "copied" in blocks else rows[:0]
+        seen = [self._scores(features.take(again), len(again))] if len(again) else []
+        both = np.append(rows, again)
+        shares = np.append(np.ones(len(rows)), np.full(len(again), _REPEATS))
+        self.output.calibrate(np.vstack([scores, *seen]), y[both], weight[both] * shares)
+        keys = row_keys(blocks, len(y))[rows]
         is_whole = len(rows) == len(y) and bool(steady(blocks))
         self.out_of_fold = OutOfFold.of(keys, y[rows], scores, is_whole)
         self.novelty = Novelty.fit(self.ridge, features, rows, scores)
@@ -88,7 +104,14 @@ class Blend(Head):
         return self.recall.applied(predictions, blocks) if self.recall else predictions
 
     def scores(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        return self._scores(self.features(blocks), n_rows)
+        """Past the training range, a trend carries on: it gains what it gained up to the edge."""
+        found = self._scores(self.features(blocks), n_rows)
+        if self.carries_trends and "numbers" in blocks:
+            rows, inside = self.ridge.table.mirrored(blocks["numbers"])
+            if len(rows):
+                features = self.features(blocks.take(rows) | {"numbers": inside})
+                found[rows] += found[rows] - self._scores(features, len(rows))
+        return found
 
     def features(self, blocks: Blocks) -> Blocks:
         return self.ridge.features(_with_stacked_numbers(blocks))
@@ -120,23 +143,6 @@ class Blend(Head):
 
     def _strata(self, y: np.ndarray) -> np.ndarray:
         return y if isinstance(self.output, Classes) else np.zeros(len(y))
-
-    def _distinct(
-        self, blocks: Blocks, y: np.ndarray, weight: np.ndarray
-    ) -> tuple[Blocks, np.ndarray, np.ndarray]:
-        """Copies become one row, or they would vouch for each other. Their label is remembered."""
-        self.recall: Recall | None = None
-        if not weight.all():
-            rows = np.flatnonzero(weight)
-            blocks, y, weight = blocks.take(rows), y[rows], weight[rows]
-        if not (found := copies(row_keys(blocks, len(y), False), y)):
-            return blocks, y, weight
-        _, firsts, sizes = np.unique(found[0], return_index=True, return_counts=True)
-        repeated = firsts[np.argsort(-sizes, kind="stable")][: (sizes > 1).sum()]
-        self.recall = Recall.of(
-            blocks.take(repeated), self.output.certain(y[repeated]), found[1], False
-        )
-        return blocks.take(firsts), y[firsts], np.bincount(found[0], weight)
 
     def _fit_others(
         self,

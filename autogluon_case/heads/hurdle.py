@@ -3,8 +3,9 @@
 import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.heads.base import Deadline, Head
+from autogluon_case.heads.base import Deadline, Examples, Head
 from autogluon_case.heads.blend import FEWEST_ROWS, Blend
+from autogluon_case.heads.copies import observations
 from autogluon_case.heads.outputs import Output, for_classes
 from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
@@ -20,10 +21,11 @@ class Hurdle(Head):
         self.amount, self.size = Blend(output, size, seed), size
 
     def fit(self, blocks: Blocks, y: np.ndarray, weight: np.ndarray, deadline: Deadline) -> None:
-        is_some = (y > 0).astype(int)
+        n_given, examples = int((weight > 0).sum()), observations(Examples(blocks, y, weight))
+        is_some = (examples.y > 0).astype(int)
         self.whether = Blend(for_classes(is_some, 2), self.size, self.amount.seed)
-        self.whether.fit(blocks, is_some, weight, deadline.part("whether it is 0"))
-        self.amount.fit(blocks, y, weight * is_some, deadline)
+        self.whether.learn(examples._replace(y=is_some), n_given, deadline.part("whether it is 0"))
+        self.amount.learn(examples.take(np.flatnonzero(is_some)), n_given, deadline)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
         assert isinstance(output := self.amount.output, Shaped)

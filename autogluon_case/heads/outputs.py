@@ -52,10 +52,6 @@ class Output(ABC):
         """The scores of each target."""
         return [slice(None)]
 
-    def certain(self, y: np.ndarray) -> np.ndarray:
-        """The predictions for rows that surely have these labels."""
-        raise NotImplementedError
-
     def strata(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y))
 
@@ -112,9 +108,6 @@ class Classes(Output):
         targets = np.tile((-centre / self.spread).astype(np.float32), (len(y), 1))
         targets[np.arange(len(y)), y] += 1 / self.spread
         return targets[:, -self.n_outputs :]
-
-    def certain(self, y: np.ndarray) -> np.ndarray:
-        return y[:, None] == np.arange(self.n_classes)
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Among many small classes, strata would leave a row's own class the best attested."""

@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.utils.extmath import safe_sparse_dot
 
-from autogluon_case.encoders.blocks import Block, Blocks, in_floats
+from autogluon_case.encoders.blocks import Block, Blocks, in_floats, role_of
 from autogluon_case.encoders.ngrams import Tfidf
 from autogluon_case.heads.covariance import inverted
 from autogluon_case.heads.table_features import TableFeatures
@@ -52,9 +52,10 @@ class Screen:
     def add(self, name: str, vectors: np.ndarray) -> None:
         self._kernels[name] = _kernel((vectors - vectors.mean(0)) / (vectors.std(0) + 1e-6))
 
-    def errors(self, names: Collection[str]) -> np.ndarray:
+    def errors(self, names: Collection[str], reads_ngrams: bool = True) -> np.ndarray:
         """Each row's squared error when it is left out, with those blocks too. Chance makes 1."""
-        targets, n_rows, names = self._targets, len(self._targets), [*self._known, *names]
+        known = [name for name in self._known if reads_ngrams or role_of(name) != "characters"]
+        targets, n_rows, names = self._targets, len(self._targets), [*known, *names]
         if not names:
             return np.square(targets * n_rows / (n_rows - 1)).mean(axis=1)
         kernels = np.array([self._kernels[name].ravel() for name in names])

@@ -32,9 +32,6 @@ class Several(Output):
         pairs = zip(self.parts, self.spans(), strict=True)
         return np.column_stack([part.predictions(scores[:, span]) for part, span in pairs])
 
-    def certain(self, y: np.ndarray) -> np.ndarray:
-        return np.column_stack([p.certain(own) for p, own in zip(self.parts, y.T, strict=True)])
-
 
 def parts_of(output: Output) -> list[Output]:
     return output.parts if isinstance(output, Several) else [output]

@@ -14,6 +14,7 @@ AIMS = ("mean", "median", "mean of logarithms", "relative median")
 _LEVELS = (np.arange(64) + 0.5) / 64
 _ROWS_PER_BIN = 200
 _MOST_BINS = 10
+_HEADROOM = float(np.log(4))  # A trend may lead to four times the largest label.
 _ALIKE = 0.98  # A scale so correlated with the last one is not worth a trial.
 
 
@@ -25,6 +26,8 @@ class Shaped(Numbers):
     comes the ``aim``: quantiles at some levels, or whichever of ``AIMS`` a ``loss`` likes best.
     """
 
+    headroom = 0.0  # Formats 6 to 8 have none.
+
     def __init__(
         self, aim: str | Sequence[float] = "mean", loss: Loss | None = None, knee: float = np.inf
     ) -> None:
@@ -35,7 +38,7 @@ class Shaped(Numbers):
 
     def targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         self.floor = float(y.min()) / 2 if y.min() >= 0 else -np.inf
-        self.ceiling = float(np.abs(self._warped(y)).max())
+        self.ceiling, self.headroom = float(np.abs(self._warped(y)).max()), _HEADROOM
         return super().targets(self._warped(y), weight)
 
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
@@ -65,9 +68,6 @@ class Shaped(Numbers):
         misses = (y[:, None] - self._values(scores)) / size
         return weight * np.maximum(_LEVELS * misses, (_LEVELS - 1) * misses).mean(axis=1)
 
-    def certain(self, y: np.ndarray) -> np.ndarray:
-        return y.astype(float) if isinstance(self.aim, str) else y.astype(float)[:, None]
-
     def _aimed(
         self, scores: np.ndarray, aim: str | Sequence[float], nonzero: np.ndarray | None = None
     ) -> np.ndarray:
@@ -96,7 +96,8 @@ class Shaped(Numbers):
         errors = np.transpose([np.interp(centres, self.knots, row) for row in self.errors.T])
         values = centres[:, None] + errors
         if self.knee < np.inf:
-            values = self.knee * np.sinh(values.clip(-self.ceiling, self.ceiling))
+            most = np.abs(centres[:, None]).clip(self.ceiling, self.ceiling + self.headroom)
+            values = self.knee * np.sinh(values.clip(-most, most))
         return np.maximum(values, self.floor)
 
     def _warped(self, y: np.ndarray) -> np.ndarray:

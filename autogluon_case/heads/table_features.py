@@ -18,6 +18,7 @@ SPLINES = 6  # For each number.
 _BASIS = BSpline(np.linspace(-0.5, 1.5, SPLINES + 3), np.eye(SPLINES), 2)
 _FIT_ROWS = 10_000
 _QUANTILES = 100
+_FAR = 8  # Times the training range. A value so far outside it is an error or a placeholder.
 
 
 @record("table features")
@@ -59,6 +60,15 @@ class TableFeatures:
             features["numbers"] = ndtri(ranks.clip(0.002, 0.998))
             features["splines"] = splines.reshape(len(filled), -1)
         return features
+
+    def mirrored(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows that leave the training range, with their numbers mirrored into it."""
+        low, high = self.quantiles[[0, -1], : numbers.shape[1]]
+        edge = numbers.clip(low, high)
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_outside = (numbers != edge) & (np.abs(numbers - edge) < _FAR * (high - low))
+            rows = np.flatnonzero(is_outside.any(axis=1))
+            return rows, np.where(is_outside[rows], (edge - numbers + edge)[rows], numbers[rows])
 
     def _one_hot(self, codes: np.ndarray) -> sparse.csr_matrix:
         *starts, width = np.cumsum([0, *map(len, self.levels)])

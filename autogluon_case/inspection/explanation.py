@@ -69,8 +69,12 @@ def explain_rows(
     text_columns: Collection[str],
     typical: Mapping[str, Any],
     verbose: bool,
+    given: pd.DataFrame | None = None,
 ) -> Explanation:
-    """``predict`` gives numbers, or a column of probabilities for each class, the positive last."""
+    """``predict`` gives numbers, or a column of probabilities for each class, the positive last.
+
+    ``given`` has the rows as they came, for a model that does not read only their tidy cells.
+    """
     if frame.empty:
         raise ValueError("There are no rows to explain.")
     starts = range(0, len(frame), _ROWS_AT_ONCE)
@@ -79,9 +83,9 @@ def explain_rows(
         total=len(frame), desc="Explaining", unit=" rows", delay=2, disable=not verbose
     ) as bar:
         for start in starts:
-            batch = _Batch(
-                predict, frame.iloc[start : start + _ROWS_AT_ONCE], text_columns, typical
-            )
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            own = None if given is None else given.iloc[rows]
+            batch = _Batch(predict, frame.iloc[rows], text_columns, typical, own)
             cells += batch.explained()
             predictions.append(batch.predictions)
             bar.update(len(batch.frame))
@@ -107,6 +111,7 @@ class _Batch:
         frame: pd.DataFrame,
         text_columns: Collection[str],
         typical: Mapping[str, Any],
+        given: pd.DataFrame | None,
     ) -> None:
         self._predict, self.frame, self._typical = predict, frame, typical
         self._texts = {
@@ -123,10 +128,12 @@ class _Batch:
         found, baseline = predict(frame), predict(usual).to_numpy(float).ravel()
         self.has_many_classes = found.ndim == 2 and found.shape[1] > 2
         values = found.to_numpy(float).reshape(len(frame), -1)
-        self._output = values.argmax(axis=1) if self.has_many_classes else np.full(len(frame), -1)
-        self._before = values[np.arange(len(frame)), self._output]
+        actual = values if given is None else predict(given).to_numpy(float).reshape(values.shape)
+        self._output = actual.argmax(axis=1) if self.has_many_classes else np.full(len(frame), -1)
+        chosen = np.arange(len(frame)), self._output
+        self._before = values[chosen]
         self.predictions = pd.DataFrame(
-            {"prediction": self._before, "baseline": baseline[self._output]}, frame.index
+            {"prediction": actual[chosen], "baseline": baseline[self._output]}, frame.index
         )
         if found.ndim == 2:
             self.predictions["class"] = found.columns[self._output]

@@ -9,6 +9,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.hurdle import Hurdle
 from autogluon_case.inspection.subject import Labels, by_target, fit_ridge, values_of
+from autogluon_case.planning.budget import Budget
 
 TEXT_ROLES = ("embedding", "characters", "words")
 _RESAMPLES = 200
@@ -37,8 +38,10 @@ class Estimate(NamedTuple):
 class Scorer:
     """Every row has its labels. ``places`` keep groups and times together in the folds."""
 
-    def __init__(self, labels: list[Labels], places: np.ndarray | None = None) -> None:
-        self._labels, self.n_rows = labels, len(labels[0].values)
+    def __init__(
+        self, labels: list[Labels], places: np.ndarray | None = None, budget: Budget | None = None
+    ) -> None:
+        self._labels, self._budget, self.n_rows = labels, budget, len(labels[0].values)
         self._places = Blocks() if places is None else Blocks(places=places[:, None])
         draws = np.random.default_rng(0).integers(self.n_rows, size=(_RESAMPLES, self.n_rows))
         self._draws = np.vstack([np.arange(self.n_rows), draws])
@@ -49,7 +52,9 @@ class Scorer:
 
     def __call__(self, blocks: Blocks) -> tuple[Estimate, Blend | Hurdle]:
         """Of several targets, the mean."""
-        head = fit_ridge(blocks := blocks.without("places") | self._places, self._labels)
+        head = fit_ridge(
+            blocks := blocks.without("places") | self._places, self._labels, self._budget
+        )
         found = by_target(head.predict_unseen(blocks, values_of(self._labels)), self._labels)
         if not blocks.without("places"):  # All that is left would be the luck of the folds' means.
             found = [np.tile(each.mean(axis=0), (self.n_rows, 1)) for each in found]

@@ -93,7 +93,7 @@ def labelled_rows(labels: list[Labels]) -> np.ndarray:
     return np.flatnonzero(~np.isnan(values_of(labels)).any(axis=1))
 
 
-def fit_ridge(blocks: Blocks, labels: list[Labels]) -> Blend | Hurdle:
+def fit_ridge(blocks: Blocks, labels: list[Labels], budget: Budget | None = None) -> Blend | Hurdle:
     """A new one, for its predictions of rows without their fold. Every row has a label."""
     y, weight = values_of(labels), np.ones(len(labels[0].values))
     counts = [len(each.classes) for each in labels if each.classes is not None]
@@ -102,7 +102,7 @@ def fit_ridge(blocks: Blocks, labels: list[Labels]) -> Blend | Hurdle:
     if len(labels) == 1:
         y, output = y[:, 0], for_classes(y[:, 0], counts[0]) if counts else output
     head = head_for(output, y, weight, replace(ProbeSize.full(len(y)), blends=False), seed=0)
-    head.fit(blocks, y, weight, Budget())
+    head.fit(blocks, y, weight, budget or Budget())
     return head
 
 

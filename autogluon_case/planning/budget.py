@@ -21,15 +21,19 @@ SHARES = {
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
     "worth a trial": 1 / 6,  # The least that models which the user names must take.
     "vain trials": 1 / 3,  # Of readers that are not kept.
+    "idle text": 1 / 4,  # For layers after a trial in which the text told nothing.
     "estimate": 0.85,  # What the work is expected to take, at most.
     "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
+    # Of the trainer's time:
+    "first turn": 1 / 2,  # Of a family of models.
+    "turn of the probe": 3 / 4,  # Unless the readers' columns tell nothing.
+    "last first turn": 0.9,
+    "summary": 0.05,
     # Of a model's time:
-    "probe": 0.7,  # AutoGluon also needs its validation predictions, and other models their turn.
+    "probe": 0.9,  # AutoGluon also needs its validation predictions.
     "cell network": 0.9,
     "forest": 1 / 3,  # The models that follow it are often better.
-    "model on trial": 1 / 3,  # A stock one, until it has added to the probe.
     # Of the probe's time:
-    "without the holdout": 0.4,  # Then it learns again, from those rows too.
     "whether it is 0": 0.5,
     "before it is timed": 0.6,  # Under infer_limit, which may call for a leaner one.
     "scale": 0.15,
@@ -58,6 +62,7 @@ _SECONDS_FOR_TWICE_THE_ROWS = 150
 # Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
 MOST_ROWS_BAGGED = 2500
 SECONDS_TO_BAG = 120
+REFIT_TIMES_FIT = 2.5  # It has more rows, and no validation would show that haste had spoilt it.
 SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon takes 0 for no limit.
 SECONDS_TO_IMPORT = 4
 SECONDS_TO_LOAD = 2

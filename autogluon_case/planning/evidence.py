@@ -14,20 +14,36 @@ from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
 from autogluon_case.encoders.run import Run
 from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.heads.screen import Gain, Screen
+from autogluon_case.planning.budget import FEWEST_TRIAL_ROWS
 from autogluon_case.planning.candidates import Candidate, Request
 from autogluon_case.table.spec import Table, TableSpec
 from autogluon_case.table.targets import Target
 
 _CELL_CHARS = 4096  # For the n-grams.
+_SCREENED_ROWS = 1024
+CLEAR = 2.0  # Standard errors.
 
 
-def trial_rows(request: Request) -> np.ndarray:
-    """The distinct labelled rows, in the order in which a sample takes them: classes by turns."""
-    labelled = np.flatnonzero(request.target.codes >= 0)
-    rows = labelled[np.unique(request.table.hashes()[labelled], return_index=True)[1]]
-    rows = np.random.default_rng(request.seed).permutation(rows)
-    codes = request.target.codes[rows]
+def trial_rows(table: Table, target: Target, seed: int) -> np.ndarray:
+    """Return the distinct labelled rows in the order of a sample, which takes classes by turns."""
+    labelled = np.flatnonzero(target.codes >= 0)
+    rows = labelled[np.unique(table.hashes()[labelled], return_index=True)[1]]
+    rows = np.random.default_rng(seed).permutation(rows)
+    codes = target.codes[rows]
     return rows[np.argsort(pd.Series(codes).groupby(codes).cumcount().to_numpy(), kind="stable")]
+
+
+def add_nothing(columns: np.ndarray, table: Table, target: Target) -> bool:
+    """Tell whether ``columns`` fail to add to the table's numbers, on rows enough to show it."""
+    some = np.random.default_rng(0).permutation(len(table))[: 4 * _SCREENED_ROWS]
+    columns, table, target = columns[some], table.take(some), target.take(some)
+    if len(rows := trial_rows(table, target, seed=0)[:_SCREENED_ROWS]) < FEWEST_TRIAL_ROWS:
+        return False
+    sample = table.take(rows)
+    screen = Screen(TableEncoder.fit(sample).encode(sample).of("numbers"), _goal(target.take(rows)))
+    screen.add("columns", columns[rows])
+    gain = Gain.between(screen.errors([]), screen.errors(["columns"]))
+    return gain.mean <= CLEAR * gain.error
 
 
 class Evidence:
@@ -60,6 +76,13 @@ class Evidence:
 
     def gain(self, before: Sequence[Candidate], after: Sequence[Candidate]) -> Gain:
         return Gain.between(self._errors_of(before), self._errors_of(after))
+
+    def text_is_idle(self, candidates: Sequence[Candidate]) -> bool:
+        """Tell whether the n-grams and these readers together add nothing to the table."""
+        if not all(each in self._blocks for each in candidates):
+            return False
+        gain = Gain.between(self._screen.errors([], False), self._errors_of(candidates))
+        return gain.mean < gain.error
 
     def score(self, candidates: Sequence[Candidate]) -> float:
         return 1 - float(self._errors_of(candidates).mean())

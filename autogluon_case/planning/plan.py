@@ -47,22 +47,24 @@ class Plan:
         columns = dict.fromkeys(name for reader in roster.usual for name in reader.columns)
         self.costs = Costs(table.only(list(columns)), runtime, budget, most_rows)
         self.readers: list[dict[str, Any]] = []  # Each that was tried or kept, with its figures.
-        self._has_evidence = False
+        self._has_evidence, self._most_seconds = False, np.inf
 
     def choose(self) -> Kept:
         """By a trial, where there is a choice and enough labels to tell."""
-        roster = self._roster
+        roster, request = self._roster, self._roster.request
         if any(reader.has_fixed_depth for reader in roster.usual):
             return self._usual()
         count = budget.count_trial_rows(self.costs.distinct, self._budget)
-        rows = trial_rows(roster.request)[:count]
+        rows = trial_rows(request.table, request.target, request.seed)[:count]
         if len(rows) < budget.FEWEST_TRIAL_ROWS or not self._is_worth_a_trial():
             return self._usual()
         allowance = Allowance(self.costs, len(rows), self._seconds_left)
-        trial = Trial(Evidence(roster.request, rows), allowance, roster)
+        trial = Trial(evidence := Evidence(request, rows), allowance, roster)
         with suppress(_FallenBehind), self._runtime.run(0, self._stop_in_time()) as run:
             trial.run(run)
         self.readers, self._has_evidence = trial.record(), True
+        if self.costs.is_timed and request.for_heads and evidence.text_is_idle(trial.kept):
+            self._most_seconds = SHARES["idle text"] * self._budget.seconds
         if not self.readers:
             self.notes("To keep the limits, no layer runs: the readers' token embeddings do.")
         if roster.named:
@@ -137,6 +139,8 @@ class Plan:
             # The clock is read again after the estimate, which may have loaded the model.
             if limit.clock() >= end or self.costs.padded(kept) > end - limit.clock():
                 return "the time limit"
+            if depth and self.costs.padded(kept) > self._most_seconds:
+                return "time for other models, as the text seems to tell nothing"
         return "" if self.costs.keeps_infer_limit(kept) else "infer_limit"
 
     def _mark(self, kept: Kept) -> None:

@@ -14,13 +14,12 @@ from autogluon_case.planning.candidates import (
     Reader,
 )
 from autogluon_case.planning.catalogue import Entry
-from autogluon_case.planning.evidence import Evidence
+from autogluon_case.planning.evidence import CLEAR, Evidence
 from autogluon_case.planning.pruning import Pruner
 from autogluon_case.planning.sources import Roster
 
 Step = dict[str, Any]  # Fields of a candidate, to replace.
 
-_CLEAR = 2.0  # Standard errors.
 _DEPTHS_AT_ONCE = 3
 _LEAST_CHANGE = 0.1  # Of a candidate's cost. A way that differs by less is not worth a pass.
 
@@ -155,7 +154,7 @@ class Trial:
         others, floor = [each for each in self.kept if each != candidate], candidate.reader.at(0)
         rivals = [others, *[[*others, floor]] * (floor in self._tried)]
         gains = (self._evidence.gain(rival, self.kept) for rival in rivals)
-        return all(gain.mean > _CLEAR * gain.error for gain in gains)
+        return all(gain.mean > CLEAR * gain.error for gain in gains)
 
     def _layered(self, reader: Reader) -> Candidate | None:
         """Its way that is kept, if that runs any layer."""

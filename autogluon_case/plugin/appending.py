@@ -19,15 +19,11 @@ from autogluon_case.locking import LOCK
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import side_column
 from autogluon_case.plugin.clock_times import on_a_fixed_day
+from autogluon_case.plugin.old_cells import plainly
 from autogluon_case.plugin.priming import priming_rows
 from autogluon_case.plugin.side_column import Carrier, Columns
-from autogluon_case.plugin.stock_features import (
-    composed,
-    default_generator,
-    hashable,
-    plainly,
-    whole_vectors,
-)
+from autogluon_case.plugin.stock_cells import StockCells, composed, hashable, whole_vectors
+from autogluon_case.plugin.stock_features import default_generator
 from autogluon_case.plugin.task import Added, Report, Result, Task
 from autogluon_case.storage.state import stable_name
 from autogluon_case.storage.stored import Stored
@@ -54,6 +50,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
     feature_metadata_in: FeatureMetadata
     prime_from: pd.DataFrame | None = None
     label: str | None = None
+    stock_cells_: StockCells | None = None  # Formats 1 to 8 have none.
     _inbox: list[tuple["AppendingGenerator", list[Columns]]] | None = None
 
     def __init__(
@@ -75,6 +72,10 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
 
     def _is_embedding(self, name: str) -> bool:
         return True
+
+    def reads_any(self, spec: TableSpec) -> bool:
+        """Tell whether it would give the probe anything to read in such a table."""
+        return False
 
     def fit_transform(
         self,
@@ -117,6 +118,8 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         self.base_ = self._new_base(task, X)
         report, start = Report(), task.budget.clock()
         rows, labels, table = self._judge(X, task)
+        if self.base is None:
+            self.stock_cells_ = StockCells.fit(X, table)
         report.seconds = task.budget.clock() - start
         declared = None if self.__dict__.pop("_infers_types", False) else self.feature_metadata_in
 
@@ -180,10 +183,12 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         return rows, labels, rows if is_all else self.spec_.read(X)
 
     def _for_base(self, X: pd.DataFrame, table: Table) -> pd.DataFrame:
-        """A user's own generator gets the cells as they came."""
         if isinstance(self.base_, AppendingGenerator):
             return X.copy(deep=False)
-        X = hashable(whole_vectors(X, table) if self.base else plainly(table))
+        if self.stock_cells_:
+            X = self.stock_cells_(X, table)
+        else:
+            X = hashable(whole_vectors(X, table) if self.base else plainly(table))
         return composed(X) if self.composes_text_ else X
 
     def _transform_base(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import NgramEncoder, ReducedTfidf, ngram_columns
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.base import TimeBudgetError
+from autogluon_case.planning.evidence import add_nothing
 from autogluon_case.planning.plan import Plan
 from autogluon_case.planning.sizing import size_ngrams
 from autogluon_case.planning.sources import Model
@@ -24,7 +25,8 @@ from autogluon_case.plugin.task import Added, Report, Task
 from autogluon_case.storage.state import stable_name
 from autogluon_case.table.cells import LONG_CELL_CHARS
 from autogluon_case.table.readings.dates import Dates
-from autogluon_case.table.spec import MAX_AUTO_COLUMNS, Table
+from autogluon_case.table.spec import MAX_AUTO_COLUMNS, Table, TableSpec
+from autogluon_case.table.targets import Target
 
 _COMPONENTS, _COMPONENTS_IN_CONTEXT = 20, 30
 _STEMS = ("case_", "tfidf_", "text_", "number_", "tag_", "vector_")
@@ -105,6 +107,10 @@ class CASEFeatureGenerator(AppendingGenerator):
     def readers_(self) -> pd.DataFrame | None:
         return None if self.transformer_ is None else self.transformer_.readers_
 
+    def reads_any(self, spec: TableSpec) -> bool:
+        is_asked = self.force or not isinstance(self.params["columns"], str | None)
+        return bool(is_asked or spec.amounts() or spec.of_kinds("words", "code", "ids", "vector"))
+
     def _fit_own(self, rows: Table, labels: Any, table: Table, task: Task, report: Report) -> Added:
         self.transformer_: CASETransformer | None = None
         self.tfidf_: ReducedTfidf | None = None
@@ -117,7 +123,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         embeds = bool(self.force or named or alone or spec.of_kinds("words"))
         self.word_columns_ = spec.of_kinds("words", "code", "ids", among=named)
         self.amounts_, self.lists_ = spec.amounts(named), ListEncoder.fit(rows, named)
-        if not (embeds or self.amounts_ or self.lists_.columns or spec.of_kinds("code")):
+        if not (embeds or self.reads_any(spec)):
             report.notes.append("No column holds words, so nothing is added.")
             logger.info("CASE is skipped: no column holds words (force=True runs it).")
             return self._added(table)
@@ -132,7 +138,15 @@ class CASEFeatureGenerator(AppendingGenerator):
         read = [*report.readers.values(), self.amounts_, self.lists_.columns]
         self.raw_columns_ = list(dict.fromkeys(name for names in read for name in names))
         report.feeds_probe = self.feeds_probe_ = bool(self.raw_columns_)
-        return self._assemble(table, embedded, counts, task.places)
+        added = self._assemble(table, embedded, counts, task.places)
+        columns = added.columns[[*filter(self._is_embedding, added.columns)]].to_numpy()
+        if task.screens_columns and columns.size and task.labels is not None:
+            own = table.take(slice(len(task.labels)))
+            target = Target.read(
+                task.labels, own, _TARGET_TYPES.get(task.problem_type or "", "auto")
+            )
+            report.columns_are_idle = add_nothing(columns, own, target)
+        return added
 
     def _fit_components(
         self, rows: Table, embedded: Embedded | None, counts: Blocks, task: Task
@@ -223,8 +237,9 @@ class CASEFeatureGenerator(AppendingGenerator):
         return Added(pd.concat([empty, *frames], axis=1, copy=False), packed)
 
     def _numbers(self, table: Table, name: str) -> np.ndarray:
-        """AutoGluon's own generator is given our dates, and makes their parts."""
-        has_parts = self.base is None and isinstance(table.spec[name].reading, Dates)
+        """In formats 1 to 8, AutoGluon's own generator gets our dates and makes their parts."""
+        is_old = self.base is None and self.stock_cells_ is None
+        has_parts = is_old and isinstance(table.spec[name].reading, Dates)
         return table.numbers(name)[:, : 1 if has_parts else None]
 
     def _is_embedding(self, name: str) -> bool:

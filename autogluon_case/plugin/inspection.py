@@ -59,9 +59,11 @@ def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
             return predictor.predict(frame)
         return predictor.predict_proba(frame)[predictor.class_labels]
 
-    frame = select(as_frame(rows, only=names), names)
-    frame = generators[0].spec_.read(frame).frame  # Its words are those that the models read.
-    return explain_rows(predict, frame, words, generators[0].spec_.typical(), verbose)
+    given, spec = select(as_frame(rows, only=names), names), generators[0].spec_
+    frame = spec.read(given).frame  # Its words are those that the readers get.
+    return explain_rows(
+        predict, frame, words, spec.typical(), verbose, None if frame is given else given
+    )
 
 
 def grouped_importance(predictor: Any, data: Any, y: Any = None, **options: Any) -> pd.DataFrame:

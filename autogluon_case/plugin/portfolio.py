@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import pandas as pd
+from autogluon.common.features.types import S_TEXT_AS_CATEGORY, S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM
 from autogluon.core.callbacks import EarlyStoppingCountCallback
 
 from autogluon_case.planning.budget import MOST_ROWS_BAGGED, can_afford_bagging
@@ -20,6 +21,7 @@ from autogluon_case.storage.state import stable_name
 PROBE, TABICL = "CASE-PROBE", "CASE-TABICL"
 BAG_FOLDS = 5
 _EXTRAS = {"CAT": "catboost", "XGB": "xgboost", "FASTAI": "fastai"}  # Of autogluon.tabular.
+_NETWORKS, _TREES = ("NN_TORCH", "FASTAI"), ("GBM", "CAT", "XGB", "RF", "XT")
 _VALIDATION_OPTIONS = (
     "tuning_data",
     "holdout_frac",
@@ -64,11 +66,6 @@ def most_features(keys: list[str]) -> int | None:
     )
 
 
-def learn_the_holdout(hyperparameters: dict[Any, Any], weight_column: str | None) -> None:
-    """Has the probe learn from AutoGluon's own holdout too, once it has predicted it."""
-    tell_probe(hyperparameters, learns_holdout=True, weight_column=weight_column)
-
-
 def tell_probe(hyperparameters: dict[Any, Any], **own: Any) -> None:
     models = _first_level(hyperparameters)
     for key in models.keys() & {PROBE, CASEProbeModel}:
@@ -82,6 +79,23 @@ def use_stand_ins(hyperparameters: dict[Any, Any], is_timed: bool) -> None:
         for key in kinds.keys() & models.keys():
             models[key] = [
                 config | {"ag_args": {"model_type": kinds[key], **(config.get("ag_args") or {})}}
+                for config in _as_list(models[key])
+            ]
+
+
+def withhold_embedding(hyperparameters: dict[Any, Any], from_trees: bool) -> None:
+    """Keep our embedding columns from AutoGluon's networks, as it keeps its n-grams from them.
+
+    A network cannot pass over a column that tells little. Trees can, but lose time and a little
+    score on columns that tell nothing.
+    """
+    ignored = dict.fromkeys(_NETWORKS, [S_TEXT_NGRAM, S_TEXT_AS_CATEGORY, S_TEXT_EMBEDDING_DR])
+    ignored |= dict.fromkeys(_TREES * from_trees, [S_TEXT_EMBEDDING_DR])
+    for models in _levels(hyperparameters).values():
+        for key in models.keys() & ignored.keys():
+            own = {"ignored_type_group_special": ignored[key]}
+            models[key] = [
+                config | {"ag_args_fit": own | (config.get("ag_args_fit") or {})}
                 for config in _as_list(models[key])
             ]
 
@@ -145,15 +159,9 @@ def leaves_validation_open(given: Mapping[str, Any], options: Mapping[str, Any])
     )
 
 
-def leaves_models_open(options: Mapping[str, Any]) -> bool:
-    """Whether the stock models are only AutoGluon's default, in one layer."""
-    settings = ("callbacks", "included_model_types", "hyperparameter_tune_kwargs")
-    return (
-        options.get("hyperparameters") is None
-        and all(options.get(name) is None for name in settings)
-        and not any(options.get(name) for name in ("auto_stack", "num_stack_levels"))
-        and options.get("fit_strategy") != "parallel"
-    )
+def leaves_refit_open(given: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
+    names = ("refit_full", "set_best_to_refit_full")
+    return given.get("hyperparameters") is None and all(options.get(n) is None for n in names)
 
 
 def suits_bagging(y: pd.Series, problem_type: str) -> bool:
@@ -190,13 +198,18 @@ def uncounted(callback: Any) -> Any:
 @stable_name
 class StockCount(EarlyStoppingCountCallback):
     def before_model_fit(self, trainer: Any, model: Any, **kwargs: Any) -> tuple[bool, bool]:
-        self._is_ours = is_ours(type(getattr(model, "model_base", None) or model))
+        self._is_ours = is_ours(type_of(model))
         if self._is_ours:
             return False, False
         return super().before_model_fit(trainer=trainer, model=model, **kwargs)
 
     def after_model_fit(self, trainer: Any, **kwargs: Any) -> bool:
         return not self._is_ours and super().after_model_fit(trainer=trainer, **kwargs)
+
+
+def type_of(model: Any) -> type:
+    """Return the class of a model that is not fitted yet. A bag counts as its folds."""
+    return type(getattr(model, "model_base", None) or model)
 
 
 def is_ours(model_type: type) -> bool:

@@ -11,8 +11,10 @@ from autogluon_case.planning.catalogue import LARGEST_MODELS
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
 from autogluon_case.plugin.models.cells import CellFTModel, CellMLPModel, CellResNetModel
+from autogluon_case.plugin.models.ensemble import CASEEnsembleModel
 from autogluon_case.plugin.models.foundation import CASETabICLModel, CASETabPFNModel
 from autogluon_case.plugin.models.probe import CASEProbeModel
+from autogluon_case.plugin.models.stand_ins import STAND_INS
 
 MODELS = (
     CASEProbeModel,
@@ -61,7 +63,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def register() -> None:
     tabular_presets_dict.update(PRESETS)
-    for model in MODELS:
+    for model in (*MODELS, CASEEnsembleModel, *STAND_INS.values()):
         if ag_model_registry.exists(model):
             continue
         if earlier := ag_model_registry.key_to_cls_map().get(model.ag_key):  # A second import.

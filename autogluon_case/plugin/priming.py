@@ -8,6 +8,8 @@ import pandas as pd
 
 from autogluon_case.table.frames import as_frame, row_hashes, select
 
+_STRUCTURES = ("time_on", "group_on", "group_time_on", "splitter")  # A release has three of them.
+
 
 class Splits:
     """Stands in for a ``ValidationStructure``, and notes the rows that it holds out."""
@@ -28,7 +30,7 @@ class Splits:
     def custom_splits(self, *args: Any, **kwargs: Any) -> Any:
         found = self._structure.custom_splits(*args, **kwargs)
         # Folds that are only stratified hold out single rows, which the leak guard covers.
-        if any(getattr(self, on) is not None for on in ("time_on", "group_on", "group_time_on")):
+        if any(getattr(self, name, None) is not None for name in _STRUCTURES):
             self._folds = found[0]
         return found
 
@@ -37,10 +39,12 @@ class Splits:
         structure = self._structure
         if structure is not None and structure.time_on is not None:
             return X[structure.time_on].rank(method="dense").to_numpy(float, na_value=np.nan)
-        if names := structure and (structure.group_time_on or structure.group_on):
-            codes = X.groupby(names, sort=False, observed=True).ngroup()
-        elif groups is not None:
+        if groups is not None:
             codes = pd.Series(pd.factorize(groups)[0]).reindex(range(len(X)))
+        elif names := structure and (
+            getattr(structure, "group_time_on", None) or structure.group_on
+        ):
+            codes = X.groupby(names, sort=False, observed=True).ngroup()
         else:
             return None
         return codes.to_numpy(float)

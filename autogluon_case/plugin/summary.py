@@ -1,5 +1,7 @@
 """The few lines that end a fit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ from autogluon_case.plugin.models.probe import CASEProbeModel
 from autogluon_case.plugin.task import Report
 
 _MOST_NAMES = 30
-_HEADLINE_ROWS = 600
+_HEADLINE_ROWS, _HEADLINE_SECONDS = 600, 0.5
 
 
 class Sample(NamedTuple):
@@ -33,13 +35,25 @@ class Sample(NamedTuple):
         return cls(X.iloc[rows], labels.take(rows))
 
 
-def describe_text(probe: CASEProbeModel, sample: Sample) -> list[str]:
-    blocks, n_rows = probe.preprocess(sample.features), len(sample.features)
-    if n_rows < FEWEST_ROWS or not blocks.of(*TEXT_ROLES):
-        return []
-    scorer = Scorer([sample.labels], blocks["places"][:, 0] if "places" in blocks else None)
-    without, with_text = (scorer(each)[0] for each in (blocks.without(*TEXT_ROLES), blocks))
-    return [headline(scorer.metric, n_rows, without, with_text)]
+def describe_text(probe: CASEProbeModel, sample: Sample, budget: Budget) -> list[str]:
+    """Return a line on whether the text helped, unless that fails or takes more than its time."""
+    with never_fatal("a part of its summary"):
+        blocks, n_rows = probe.preprocess(sample.features), len(sample.features)
+        if n_rows >= FEWEST_ROWS and blocks.of(*TEXT_ROLES) and budget.left > _HEADLINE_SECONDS:
+            places = blocks["places"][:, 0] if "places" in blocks else None
+            scorer = Scorer([sample.labels], places, budget)
+            both = [scorer(each)[0] for each in (blocks.without(*TEXT_ROLES), blocks)]
+            return [headline(scorer.metric, n_rows, *both)] if budget.left > 0 else []
+    return []
+
+
+@contextmanager
+def never_fatal(what: str) -> Iterator[None]:
+    """Turn an error in work that a fit can do without into a warning."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning(f"CASE leaves out {what}: {error!r}")
 
 
 def log_summary(
@@ -60,9 +74,10 @@ def log_summary(
     if readers:
         lines.append(f"Read in {sum(r.seconds for r in reports):.1f} s by {'; '.join(readers)}")
     if readers and scores and _can_predict(predictor):
-        rate = 1 / _row_seconds(predictor, rows, reports)
-        shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-        lines.append(f"Prediction on new rows, embedding included: about {shown} rows/s")
+        with never_fatal("a part of its summary"):
+            rate = 1 / _row_seconds(predictor, rows, reports)
+            shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+            lines.append(f"Prediction on new rows, embedding included: about {shown} rows/s")
     lines += scores
     lines += [note for report in reports for note in report.notes] + notes
     logger.info("\n\t".join(["CASE summary:", *lines]))

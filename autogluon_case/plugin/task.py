@@ -51,6 +51,7 @@ class Report:
     seconds: float = 0.0
     row_seconds: float = 0.0
     feeds_probe: bool = False
+    columns_are_idle: bool = False  # Its embedding columns add nothing to the table's own.
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Task:
     device: str | None = None
     base_options: dict[str, Any] = field(default_factory=dict)
     has_probe: bool = False
+    screens_columns: bool = False
     most_features: int | None = None  # That the in-context models of the fit can take.
     cell_settings: list[CellSettings] | None = None  # None without any CELL model.
     wants_row_seconds: bool = False

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from scipy import sparse
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 PACKAGE = "autogluon_case"
 KIND = None  # No column can have this name.
 _SPARSE = "sparse matrix"

@@ -36,6 +36,7 @@ class Column:
     had_markup: bool = False
     is_typed: bool = False  # It came as numbers, dates or booleans, which AutoGluon reads too.
     typical: Any = None
+    keeps_links: bool = False
 
     @classmethod
     def judge(cls, cells: pd.Series) -> tuple["Column", pd.Series]:
@@ -47,16 +48,22 @@ class Column:
             return cls("vector", int(cells.count()), reading=vectors), vectors.tidy(cells)
         values, plain = _values(cells), cells
         if strips := not markup.holds_code(values):
-            plain = markup.without_markup(cells)
+            plain = markup.without_markup(cells, keeps_links=False)
             values = values if plain is cells else _values(plain)
         reading = _reading(values, plain)
+        # A link around a number, a date or a tag would spoil its reading.
+        if (keeps_links := type(reading) is Reading) and plain is not cells:
+            values = _values(plain := markup.without_markup(cells, keeps_links))
         tidy = reading.tidy(plain)
         column = _described(values if tidy is plain else _values(tidy), len(cells), reading)
-        return replace(column, strips_markup=strips, had_markup=plain is not cells), tidy
+        column = replace(column, strips_markup=strips, keeps_links=keeps_links)
+        return replace(column, had_markup=plain is not cells), tidy
 
     def tidy(self, cells: pd.Series) -> pd.Series:
         is_text = self.strips_markup and cells.dtype.kind not in "iufbMm"
-        return self.reading.tidy(markup.without_markup(cells) if is_text else cells)
+        return self.reading.tidy(
+            markup.without_markup(cells, self.keeps_links) if is_text else cells
+        )
 
     @property
     def is_number(self) -> bool:

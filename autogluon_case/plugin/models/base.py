@@ -15,7 +15,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.engine.backend import Backend
 from autogluon_case.engine.threads import limit_threads
 from autogluon_case.heads.base import Examples, Head, TimeBudgetError
-from autogluon_case.heads.recall import Recall
+from autogluon_case.heads.old_recall import Recall
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin import migrations, side_column
 from autogluon_case.storage.stored import Stored
@@ -38,8 +38,7 @@ class HeadModel(Stored, AbstractModel):
     roles: tuple[str, ...]
     needs: str
     time_share: str
-    # The holdout's predictions from before the head learnt it, which AutoGluon goes on scoring.
-    held_out: Recall | None = None
+    held_out: Recall | None = None  # Only formats 6 to 8 have one.
     _folds: list[tuple[np.ndarray, Head]] = []  # The rows that each head has not seen.
 
     seed_name = "random_state"
@@ -77,26 +76,17 @@ class HeadModel(Stored, AbstractModel):
         if X_val is not None and "folds" not in self.params:
             valid = self._examples(X_val, y_val, kwargs.get("sample_weight_val"))
         splits = self._splits(y) if X_val is None else []
-        self._folds, self.held_out = [], None
+        self._folds = []
         try:
             with limit_threads(kwargs.get("num_cpus")):
                 for number, (rows, held) in enumerate(splits):
                     share = budget.part(1 / (1 + len(splits) - number))
                     self._folds.append((held, self._fit_head(train.take(rows), None, share, gpu)))
-                if more := self._holdout_to_learn(train, X, X_val, y_val, budget):
-                    head = self._fit_head(train, None, budget.part("without the holdout"), gpu)
-                    self.held_out = Recall.of(more.blocks, head.predict(more.blocks, len(more.y)))
-                    train = train.followed_by(more)
                 self.model = self._fit_head(train, valid, budget, gpu)
         except TimeBudgetError as error:
             raise TimeLimitExceeded from error
         if "folds" in self.params:
             self.params_trained["folds"] = 0  # A refit is not scored.
-
-    def _holdout_to_learn(
-        self, train: Examples, X: pd.DataFrame, X_val: Any, y_val: Any, budget: Budget
-    ) -> Examples | None:
-        return None
 
     def _splits(self, y: pd.Series) -> list[list[np.ndarray]]:
         if not (folds := min(self.params.get("folds", 0), len(y))):

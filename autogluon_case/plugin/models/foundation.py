@@ -81,6 +81,11 @@ class _InContextModel(AbstractModel):
         return Budget().stopwatch().once(lambda: self.model.predict(self.preprocess(X.iloc[:32])))
 
     def prepare_to_deploy(self) -> list[Backend]:
+        if getattr(self, "_shared_state", None):  # From AutoGluon 1.6.4, models share weights.
+            from autogluon.core.models.abstract.shared_weights import ensure_network
+
+            ensure_network(self)
+            self._shared_state = None  # It now owns them, and so saves them.
         return []
 
     def _fit_or_skip(self, X: pd.DataFrame, y: pd.Series, **kwargs: Any) -> None:
@@ -112,7 +117,7 @@ class CASETabICLModel(_InContextModel, TabICLModel):
 
     def prepare_to_deploy(self) -> list[Backend]:
         self.holds_weights = True
-        return []
+        return super().prepare_to_deploy()
 
     def save(self, *args: Any, **kwargs: Any) -> str:
         if self.holds_weights and self.model is not None:

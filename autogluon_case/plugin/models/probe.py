@@ -64,6 +64,7 @@ class CASEProbeModel(HeadModel):
         self, X: pd.DataFrame, y: pd.Series, time_limit: float | None = None, **kwargs: Any
     ) -> None:
         budget, most = Budget().within(time_limit), self.params.get("row_seconds")
+        self._steps_down = self.params.get("steps_down", 0)
         while True:
             can_step = most is not None and self._steps_down < STEPS_DOWN
             share = budget.part("before it is timed") if can_step else budget
@@ -72,9 +73,17 @@ class CASEProbeModel(HeadModel):
             if not can_step or seconds <= SHARES["probe of a row"] * most:
                 break
             self._steps_down += 1
+        if self._steps_down:
+            self.params_trained["steps_down"] = self._steps_down  # So that a refit is as lean.
         logger.info(f"\tThe probe blends {self.model.describe()}.")
         if self._is_cut:
             logger.info(f"\tTo keep the limits, the probe reads {self.model.size}.")
+
+    @property
+    def rows_are_counts(self) -> bool:
+        """Whether it found a row for each label, with that label's count as the weight."""
+        blend = self.model.whether if isinstance(self.model, Hurdle) else self.model
+        return isinstance(blend, Blend) and blend.wrote_out_counts
 
     def _time_a_row(self, X: pd.DataFrame, budget: Budget) -> float:
         """AutoGluon takes this figure over. Its own would count the first call, which is slow."""
@@ -100,19 +109,6 @@ class CASEProbeModel(HeadModel):
     def _size(self, train: Examples, budget: Budget) -> ProbeSize:
         n_outputs = self._new_output(train.y).n_outputs
         return size_probe(train.blocks, int(np.count_nonzero(train.weight)), n_outputs, budget)
-
-    def _holdout_to_learn(
-        self, train: Examples, X: pd.DataFrame, X_val: Any, y_val: Any, budget: Budget
-    ) -> Examples | None:
-        """Unless time is short: a first fit that is cut would give a false validation score."""
-        if X_val is None or not self.params.get("learns_holdout"):
-            return None
-        full = ProbeSize.full(int(np.count_nonzero(train.weight)))
-        if self._size(train, budget.part("without the holdout")) != full:
-            return None
-        name = self.params.get("weight_column")
-        weight = X_val[name] / X[name].mean() if name else None
-        return self._examples(X_val, y_val, weight)
 
     def _new_output(self, y: np.ndarray) -> Output:
         if self.problem_type == "quantile":

@@ -1,4 +1,7 @@
-"""AutoGluon's own models, mended for a fit with our columns. They keep the stock keys and names."""
+"""AutoGluon's own models, mended for a fit with our columns. They keep the stock names.
+
+Each is registered under a key of its own, but a portfolio lists it under the stock model's key.
+"""
 
 import copy
 import logging
@@ -26,6 +29,7 @@ class TimedRFModel(RFModel):
     whole fit's limit.
     """
 
+    ag_key = "CASE-RF"
     _trees: int | None = None  # As many as the time limit allows.
 
     def _get_model_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -68,13 +72,14 @@ class TimedRFModel(RFModel):
 
 @stable_name
 class TimedXTModel(TimedRFModel, XTModel):
-    pass
+    ag_key = "CASE-XT"
 
 
 @stable_name
 class FineTunedModel(MultiModalPredictorModel):
     """It reads the raw text, so not our embedding of it, and runs without a GPU too."""
 
+    ag_key = "CASE-AUTOMM"
     minimum_num_gpus = 0
     gpu_required = False
 
@@ -87,8 +92,3 @@ class FineTunedModel(MultiModalPredictorModel):
 TIMED = {"RF": TimedRFModel, "XT": TimedXTModel}
 FINE_TUNED = {"AG_AUTOMM": FineTunedModel}
 STAND_INS = TIMED | FINE_TUNED
-
-# AutoGluon would announce each as a custom model, which the user never asked for.
-logging.getLogger("autogluon.tabular.trainer.model_presets.presets").addFilter(
-    lambda record: not any(kind.__name__ in record.getMessage() for kind in STAND_INS.values())
-)

@@ -37,6 +37,13 @@ def wraps(owner: Any, name: str) -> Callable[[Wrapper], Wrapper]:
     return install
 
 
+def mixed(ours: type, stock: type) -> type:
+    """Return a type with our methods over those of ``stock``, which may be a user's own."""
+    if issubclass(stock, ours):
+        return stock
+    return type(stock.__name__, (ours, stock), {"stock_type": stock})
+
+
 def generator_of(predictor: TabularPredictor) -> AbstractFeatureGenerator:
     return predictor._learner.feature_generator
 
@@ -58,9 +65,15 @@ def probe_of(predictor: TabularPredictor) -> CASEProbeModel | None:
 
 
 def first_probe(trainer: Any) -> CASEProbeModel | None:
-    """Of the first level. In a bag, the first fold's."""
+    """Return one of the first level, and one that predicts if any does. In a bag, a fold's."""
     able = trainer.get_model_names(level=1, can_infer=True)
     names = [n for n, kind in our_models(trainer).items() if kind is CASEProbeModel and n in able]
+    used = (
+        trainer.get_minimum_model_set(trainer.model_best)
+        if trainer.model_best in trainer.get_model_names()
+        else []
+    )
+    names.sort(key=lambda name: name not in used)
     return folds_of(trainer.load_model(names[0]))[0] if names else None
 
 

@@ -13,7 +13,8 @@ from autogluon.tabular.configs.presets_configs import tabular_presets_alias, tab
 from autogluon_case.plugin import portfolio
 from autogluon_case.plugin.appending import AppendingGenerator, logger, outermost, unfitted_copy
 from autogluon_case.plugin.seam.access import Stock, wraps
-from autogluon_case.plugin.seam.learner import Job
+from autogluon_case.plugin.seam.job import Job
+from autogluon_case.plugin.seam.learner import CASELearner
 from autogluon_case.plugin.summary import log_summary
 
 _FIT = inspect.signature(TabularPredictor.fit)
@@ -23,6 +24,8 @@ _FIT = inspect.signature(TabularPredictor.fit)
 def take_generator(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None:
     if outermost(kwargs.get("feature_generator")):
         predictor._given_generator = kwargs.pop("feature_generator")
+    if "label_count_threshold" in (kwargs.get("learner_kwargs") or {}):
+        predictor._sets_threshold = True  # The learner cannot tell a user's 10 from its default.
     stock(predictor, *args, **kwargs)
 
 
@@ -70,25 +73,27 @@ def _fit_with_ours(
     cpus, gpus = options.get("num_cpus"), options.get("num_gpus")
     job = Job(
         names_models=given.get("hyperparameters") is not None,
-        may_skip=portfolio.leaves_models_open(options),
         may_bag=portfolio.leaves_validation_open(given, options) and not predictor._learner.groups,
+        may_refit=portfolio.leaves_refit_open(given, options),
+        may_keep_rare_classes=not getattr(predictor, "_sets_threshold", False),
+        whole_limit=options.get("time_limit"),
         filters={k: options.get(k) for k in ("included_model_types", "excluded_model_types")},
         num_cpus=cpus if isinstance(cpus, int) else ResourceManager.get_cpu_count(),
         device=_device(gpus) if isinstance(gpus, int | float) else None,
         base_options=options["_feature_generator_kwargs"],
     )
     before = dict(vars(predictor))
-    predictor._learner = job.attached_to(predictor._learner)
+    predictor._learner = CASELearner.of(predictor._learner, job)
     vars(predictor).pop("_given_generator", None)  # It may hold prime_from, which is never saved.
     try:
         stock(predictor, **options)
     except BaseException:
-        if not predictor.is_fit:
+        if predictor._learner is None or not predictor.is_fit:  # A failed save leaves none.
             predictor.__dict__ = before
         raise
     if logger.isEnabledFor(logging.INFO):
         reports = [result.report for result in job.results]
-        log_summary(predictor, reports, job.scores, job.notes, job.timed_rows)
+        log_summary(predictor, reports, job.scores + job.text_lines, job.notes, job.timed_rows)
     return predictor
 
 

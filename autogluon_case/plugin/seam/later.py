@@ -1,23 +1,32 @@
-"""What is done with a fitted predictor: loading, serving, deploying, refitting and compiling it."""
+"""What is done with a fitted predictor: loading, serving, deploying and refitting it."""
 
 import copy
 from pathlib import Path
 from typing import Any
 
 from autogluon.tabular import TabularPredictor
-from autogluon.tabular.trainer import AutoTrainer, abstract_trainer
+from autogluon.tabular.trainer import abstract_trainer
 
 from autogluon_case.engine import memory
 from autogluon_case.plugin import serving
 from autogluon_case.plugin.appending import outermost
-from autogluon_case.plugin.models.stand_ins import STAND_INS
-from autogluon_case.plugin.seam.access import Stock, folds_of, generator_of, our_models, wraps
+from autogluon_case.plugin.seam.access import (
+    Stock,
+    folds_of,
+    generator_of,
+    mixed,
+    our_models,
+    wraps,
+)
+from autogluon_case.plugin.seam.trainer import CASETrainer
 
 
 @wraps(TabularPredictor, "_set_post_fit_vars")
 def find_models(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None:
     """``load`` has begun before a pickle imports this package, but calls this afterwards."""
     stock(predictor, *args, **kwargs)
+    if (trainer := predictor._trainer) is not None and outermost(generator_of(predictor)):
+        trainer.__class__ = mixed(CASETrainer, type(trainer))
     for source in serving.sources_of(generator_of(predictor)):
         source.look_near(Path(predictor.path), Path(predictor._learner.path_context_og))
 
@@ -69,17 +78,3 @@ def refit(stock: Stock, *, _self: Any, model: Any, kwargs: dict[str, Any], **opt
         if hasattr(model, "_bagged_mode"):
             model._bagged_mode = True
     return stock(_self=_self, model=model, kwargs=kwargs, **options)
-
-
-@wraps(AutoTrainer, "compile")
-def compile_stand_ins(stock: Stock, trainer: Any, *args: Any, **kwargs: Any) -> list[str]:
-    """AutoGluon finds a model's settings by its exact class."""
-    if configs := kwargs.get("compiler_configs"):
-        ours = {
-            kind: configs[key]
-            for name, kind in STAND_INS.items()
-            for key in configs
-            if key == name or (isinstance(key, type) and getattr(key, "ag_key", None) == name)
-        }
-        kwargs["compiler_configs"] = ours | configs
-    return stock(trainer, *args, **kwargs)

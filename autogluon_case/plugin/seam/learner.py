@@ -1,10 +1,7 @@
 """While a learner fits: tells our generators their task, and sets the models and the validation."""
 
 import copy
-import functools
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,241 +12,188 @@ from autogluon.tabular.learner import DefaultLearner
 from autogluon_case.engine import memory
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import portfolio
-from autogluon_case.plugin.appending import AppendingGenerator, logger
+from autogluon_case.plugin.appending import logger, nested
 from autogluon_case.plugin.priming import Splits, without_labels_of
-from autogluon_case.plugin.seam.access import Stock, first_probe, our_models, wraps
-from autogluon_case.plugin.seam.stock_models import StockModelsOnTrial
-from autogluon_case.plugin.summary import Sample, describe_text
-from autogluon_case.plugin.task import Result, Task
+from autogluon_case.plugin.seam.access import mixed
+from autogluon_case.plugin.seam.job import Job
+from autogluon_case.plugin.seam.trainer import CASETrainer
+from autogluon_case.plugin.summary import Sample
+from autogluon_case.plugin.task import Task
+from autogluon_case.table.frames import as_frame, sample_rows
+from autogluon_case.table.spec import Table
 
-_JOB = "_case_job"
-
-
-@dataclass
-class Job:
-    """One call of ``fit``. The fields after ``base_options`` are filled in as it goes."""
-
-    names_models: bool
-    may_bag: bool
-    may_skip: bool
-    filters: dict[str, Any]
-    num_cpus: int
-    device: str | None
-    base_options: dict[str, Any]
-    options: dict[str, Any] = field(default_factory=dict)  # Of the learner's own fit.
-    splits: Splits = field(default_factory=lambda: Splits(None, False))
-    groups: pd.Series | None = None
-    weights: pd.Series | None = None
-    n_appended: int = 0  # Rows after the training rows, in what the generator gets.
-    results: list[Result] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    sample: Sample | None = None
-    scores: list[str] = field(default_factory=list)  # Lines for the summary.
-    timed_rows: pd.DataFrame | None = None
-    # For dynamic stacking:
-    held_out: pd.DataFrame | None = None
-    only_prepares: bool = False
-    prepared: tuple[AppendingGenerator, pd.DataFrame] | None = None
-    earlier: list[Result] | None = None
-
-    @staticmethod
-    def of(learner: Any) -> "Job | None":
-        return vars(learner).get(_JOB)
-
-    def attached_to(self, learner: Any) -> Any:
-        """A copy of ``learner``, which has this job until its fit ends."""
-        vars(learner := copy.copy(learner))[_JOB] = self
-        return learner
-
-    @property
-    def added(self) -> list[str]:
-        """The keys of the models that the fit gains."""
-        in_context = self.device != "cpu" and not self.names_models and portfolio.can_run_tabicl()
-        keys = [portfolio.PROBE, *[portfolio.TABICL] * in_context] if self.adds_probe else []
-        return [key for key in keys if portfolio.is_allowed(key, self.filters)]
-
-    @property
-    def adds_probe(self) -> bool:
-        fine_tunes = portfolio.fine_tunes(self.options["hyperparameters"], self.filters)
-        is_open = fine_tunes or not self.names_models
-        return is_open and portfolio.is_allowed(portfolio.PROBE, self.filters)
+_FEWEST_CLASS_ROWS = 2  # One to learn from, and one to be validated on.
+_JUDGED_ROWS = 2000
 
 
-def _hooks(name: str) -> Callable[[Callable[..., Any]], None]:
-    """The function gets the stock method, bound, then the learner and its job, if it has one."""
+class CASELearner(DefaultLearner):
+    """It is mixed into the learner's own type for one fit, and saved as that type."""
 
-    def install(hook: Callable[..., Any]) -> None:
-        @wraps(DefaultLearner, name)
-        def call(stock: Stock, learner: Any, *args: Any, **kwargs: Any) -> Any:
-            bound, job = functools.partial(stock, learner), Job.of(learner)
-            return hook(bound, learner, job, *args, **kwargs) if job else bound(*args, **kwargs)
+    stock_type: type
+    job: Job
+    feature_generator: Any
+    trainer_type: Any
+    threshold: int
+    preprocess_1_time: float
 
-    return install
+    @classmethod
+    def of(cls, learner: Any, job: Job) -> "CASELearner":
+        """Return a copy of ``learner``, which has this job until its fit ends."""
+        own = copy.copy(learner)
+        own.__class__, own.job = mixed(cls, type(learner)), job
+        own.trainer_type = mixed(CASETrainer, learner.trainer_type)
+        return own
 
+    def _become_stock(self) -> None:
+        del self.job
+        self.trainer_type, self.__class__ = self.trainer_type.stock_type, self.stock_type
 
-@_hooks("save")
-def _save_without_job(stock: Stock, learner: Any, job: Job) -> None:
-    del vars(plain := copy.copy(learner))[_JOB]
-    if not learner.feature_generator.is_fit():
-        plain.feature_generator = None  # It may hold prime_from.
-    stock.func(plain)  # type: ignore[attr-defined]
+    def save(self) -> None:
+        (plain := copy.copy(self))._become_stock()
+        if not self.feature_generator.is_fit():
+            plain.feature_generator = None  # It may hold prime_from.
+        plain.save()
 
+    def _fit(self, X: pd.DataFrame, **options: Any) -> None:
+        job = self.job
+        # These may still change in general_data_processing, before the trainer reads them.
+        job.options = options | {key: dict(options[key]) for key in ("core_kwargs", "aux_kwargs")}
+        job.timed_rows = X.tail(TIMED_ROWS)
+        if not job.names_models:
+            portfolio.drop_uninstalled(options["hyperparameters"], job.filters)
+        try:
+            super()._fit(X=X, case_job=job, **job.options)
+        finally:
+            self._become_stock()
 
-@_hooks("_fit")
-def _fit(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, **options: Any) -> None:
-    # These may still change in general_data_processing, before the trainer reads them.
-    job.options = options | {name: dict(options[name]) for name in ("core_kwargs", "aux_kwargs")}
-    job.timed_rows = X.tail(TIMED_ROWS)
-    if not job.names_models:
-        portfolio.drop_uninstalled(options["hyperparameters"], job.filters)
-    if job.may_skip:
-        job.options["callbacks"] = []  # Filled once it is known that the probe runs.
-    try:
-        stock(X=X, **job.options)
-        _note_scores(job, learner.load_trainer())
-    finally:
-        del vars(learner)[_JOB]
+    def general_data_processing(self, **options: Any) -> tuple[Any, ...]:
+        job, structure, unlabeled = (
+            self.job,
+            options["validation_structure"],
+            options["X_unlabeled"],
+        )
+        job.splits = Splits(structure, rotates_groups=bool(self.groups))
+        self.case_structure = structure  # For the folds of a text report.
+        job.n_appended = 0 if unlabeled is None else len(unlabeled)
+        options["validation_structure"] = structure and job.splits
+        if self._drops_classes_that_the_probe_can_learn(options["X"]):
+            self.threshold = _FEWEST_CLASS_ROWS
+        *data, folds, sets, groups, splits = super().general_data_processing(**options)
+        memory.leave_gpus()
+        if logger.isEnabledFor(logging.INFO) and self.problem_type != "softclass":
+            job.sample = Sample.of(data[0], data[1], self.problem_type)
+        if not job.only_prepares and any(result.report.feeds_probe for result in job.results):
+            folds = self._set_models(data[1]) or folds
+            if structure is not None and structure.group_on is not None:
+                ids = np.atleast_1d(structure.group_on).tolist()
+                portfolio.tell_probe(job.options["hyperparameters"], group_columns=ids)
+            if not folds and options["X_val"] is None:
+                job.refits = job.may_refit and job.adds_probe and self.cache_data
+                if job.weights is not None and len(held := job.splits.held_out):
+                    # AutoGluon forgets the weights of a holdout that it cuts by group or time.
+                    data[2][self.sample_weight] = job.weights.to_numpy()[held]
+        return (*data, folds, sets, groups, splits)
 
+    def _drops_classes_that_the_probe_can_learn(self, X: pd.DataFrame) -> bool:
+        job = self.job
+        may_keep = job.may_keep_rare_classes and portfolio.PROBE in job.our_keys
+        if not may_keep or self.problem_type != "multiclass":
+            return False
+        if not X[self.label].value_counts().between(_FEWEST_CLASS_ROWS, self.threshold - 1).any():
+            return False
+        others = [self.label, self.sample_weight, self.groups, *self.ignored_columns]
+        rows = sample_rows(X, _JUDGED_ROWS).drop(columns=others, errors="ignore")
+        spec = Table.judge(as_frame(rows)).spec
+        return any(each.reads_any(spec) for each in nested(self.feature_generator, "base"))
 
-@_hooks("general_data_processing")
-def _process(stock: Stock, learner: Any, job: Job, **options: Any) -> tuple[Any, ...]:
-    structure, unlabeled = options["validation_structure"], options["X_unlabeled"]
-    job.splits = Splits(structure, rotates_groups=bool(learner.groups))
-    learner.case_structure = structure  # For the folds of a text report.
-    job.n_appended = 0 if unlabeled is None else len(unlabeled)
-    options["validation_structure"] = structure and job.splits
-    *data, folds, sets, groups, splits = stock(**options)
-    memory.leave_gpus()
-    if logger.isEnabledFor(logging.INFO) and learner.problem_type != "softclass":
-        job.sample = Sample.of(data[0], data[1], learner.problem_type)
-    if not job.only_prepares and any(result.report.feeds_probe for result in job.results):
-        folds = _set_models(learner, job, data[1]) or folds
-        if structure is not None and structure.group_on is not None:
-            ids = np.atleast_1d(structure.group_on).tolist()
-            portfolio.tell_probe(job.options["hyperparameters"], group_columns=ids)
-        if not folds and options["X_val"] is None:
-            portfolio.learn_the_holdout(job.options["hyperparameters"], learner.sample_weight)
-            if job.weights is not None and len(held := job.splits.held_out):
-                # AutoGluon forgets the weights of a holdout that it cuts by group or time.
-                data[2][learner.sample_weight] = job.weights.to_numpy()[held]
-    return (*data, folds, sets, groups, splits)
+    def _set_models(self, y: pd.Series) -> int | None:
+        """Return the number of folds, if the fit is to be bagged."""
+        job, options = self.job, self.job.options
+        portfolio.use_stand_ins(models := options["hyperparameters"], bool(options["time_limit"]))
+        if not job.adds_probe:
+            return None
+        portfolio.add(models, job.added)
+        if job.columns_are_idle:
+            job.notes.append("The CASE columns add nothing to the table's, so no tree gets them.")
+        portfolio.withhold_embedding(models, from_trees=job.columns_are_idle)
+        if self.eval_metric is None:
+            portfolio.weigh_by_log_loss(options["aux_kwargs"], self.problem_type)
+        may_bag = job.may_bag and not portfolio.fine_tunes(models, job.filters)
+        suits = may_bag and portfolio.suits_bagging(y, self.problem_type)
+        return portfolio.bag(options["core_kwargs"]) if suits else None
 
+    def set_predefined_weights(self, X: pd.DataFrame, y: Any) -> pd.DataFrame:
+        """Note the groups and the weights, in the last step that sees their columns."""
+        X, names = super().set_predefined_weights(X, y), (self.groups, self.sample_weight)
+        self.job.groups, self.job.weights = (X.get(name) if name else None for name in names)
+        return X
 
-def _set_models(learner: Any, job: Job, y: pd.Series) -> int | None:
-    """Returns the number of folds, if the fit is to be bagged."""
-    options, models = job.options, job.options["hyperparameters"]
-    portfolio.use_stand_ins(models, is_timed=bool(options["time_limit"]))
-    if not job.adds_probe:
-        return None
-    portfolio.add(models, job.added)
-    if job.may_skip:
-        options["callbacks"].append(StockModelsOnTrial())
-    if learner.eval_metric is None:
-        portfolio.weigh_by_log_loss(options["aux_kwargs"], learner.problem_type)
-    may_bag = job.may_bag and not portfolio.fine_tunes(models, job.filters)
-    suits = may_bag and portfolio.suits_bagging(y, learner.problem_type)
-    return portfolio.bag(options["core_kwargs"]) if suits else None
+    def _apply_cleaner_transform(self, *, name: str, **options: Any) -> Any:
+        cleaned = super()._apply_cleaner_transform(name=name, **options)
+        if name == "val" and cleaned[0] is not None:  # Rows of rare classes are gone by now.
+            self.job.n_appended += len(cleaned[0])
+        return cleaned
 
-
-@_hooks("set_predefined_weights")
-def _note_groups(stock: Stock, learner: Any, job: Job, X: pd.DataFrame, y: Any) -> pd.DataFrame:
-    """The last step that sees their column, and the weights'."""
-    X = stock(X, y)
-    job.groups, job.weights = (X[n] if n else None for n in (learner.groups, learner.sample_weight))
-    return X
-
-
-@_hooks("_apply_cleaner_transform")
-def _count_tuning_rows(stock: Stock, learner: Any, job: Job, *, name: str, **kwargs: Any) -> Any:
-    cleaned = stock(name=name, **kwargs)
-    if name == "val" and cleaned[0] is not None:  # Rows of rare classes are gone by now.
-        job.n_appended += len(cleaned[0])
-    return cleaned
-
-
-@_hooks("fit_transform_features")
-def _set_task(
-    stock: Stock, learner: Any, job: Job, X: pd.DataFrame, y: Any = None, **kwargs: Any
-) -> pd.DataFrame:
-    if job.prepared is not None:
-        (learner.feature_generator, features), job.prepared = job.prepared, None
+    def fit_transform_features(self, X: pd.DataFrame, y: Any = None, **kwargs: Any) -> pd.DataFrame:
+        if (job := self.job).prepared is not None:
+            (self.feature_generator, features), job.prepared = job.prepared, None
+            return features
+        options = job.options
+        if kwargs["time_limit"] is None:
+            budget = Budget().within(options["time_limit"] or None).for_features()
+        else:
+            budget = Budget().within(kwargs["time_limit"])
+        job.results, batch_rows = [], options["infer_limit_batch_size"]
+        self.feature_generator.task = Task(
+            self._usable_labels(X, y),
+            kwargs["problem_type"],
+            budget.for_new_rows(options["infer_limit"], batch_rows),
+            job.num_cpus,
+            job.device,
+            job.base_options,
+            has_probe=portfolio.PROBE in job.our_keys,
+            screens_columns=job.adds_probe,
+            most_features=portfolio.most_features(job.our_keys),
+            cell_settings=portfolio.cell_settings(options["hyperparameters"], job.filters),
+            wants_row_seconds=batch_rows is not None or logger.isEnabledFor(logging.INFO),
+            keeps_rows=job.only_prepares,
+            places=job.splits.places(X, job.groups),
+            results=job.results,
+            earlier=None if job.earlier is None else iter(job.earlier),
+        )
+        features = super().fit_transform_features(X, y, **kwargs)
+        if job.only_prepares:
+            job.prepared = self.feature_generator, features
         return features
-    options, models = job.options, job.options["hyperparameters"]
-    if kwargs["time_limit"] is None:
-        budget = Budget().within(options["time_limit"] or None).for_features()
-    else:
-        budget = Budget().within(kwargs["time_limit"])
-    job.results, batch_rows = [], options["infer_limit_batch_size"]
-    learner.feature_generator.task = Task(
-        _usable_labels(learner, job, X, y),
-        kwargs["problem_type"],
-        budget.for_new_rows(options["infer_limit"], batch_rows),
-        job.num_cpus,
-        job.device,
-        job.base_options,
-        has_probe=job.adds_probe or portfolio.PROBE in portfolio.our_keys(models, job.filters),
-        most_features=portfolio.most_features(
-            [*portfolio.our_keys(models, job.filters), *job.added]
-        ),
-        cell_settings=portfolio.cell_settings(models, job.filters),
-        wants_row_seconds=batch_rows is not None or logger.isEnabledFor(logging.INFO),
-        keeps_rows=job.only_prepares,
-        places=job.splits.places(X, job.groups),
-        results=job.results,
-        earlier=None if job.earlier is None else iter(job.earlier),
-    )
-    features = stock(X, y, **kwargs)
-    if job.only_prepares:
-        job.prepared = learner.feature_generator, features
-    return features
 
+    def _usable_labels(self, X: pd.DataFrame, codes: pd.Series) -> pd.Series:
+        """Return the training rows' labels, missing wherever a fold holds the row out."""
+        job = self.job
+        count = len(codes) - job.n_appended - len(job.splits.held_out)
+        labels = self.label_cleaner.inverse_transform(codes.iloc[:count]).astype(object)
+        own_folds = (job.options["core_kwargs"]["ag_args_ensemble"] or {}).get("custom_splits")
+        trained_on = job.splits.always_trained_on(count, own_folds)
+        labels = pd.Series(np.where(trained_on, labels, None), name=self.label)
+        if not trained_on.any():
+            job.notes.append("Each row is held out in some fold, so none is in the context.")
+        if job.held_out is None:
+            return labels
+        return without_labels_of(job.held_out, X[:count], labels)
 
-def _usable_labels(learner: Any, job: Job, X: pd.DataFrame, codes: pd.Series) -> pd.Series:
-    """The training rows' class names or numbers, missing wherever a fold holds the row out."""
-    count = len(codes) - job.n_appended - len(job.splits.held_out)
-    labels = learner.label_cleaner.inverse_transform(codes.iloc[:count]).astype(object)
-    own_folds = (job.options["core_kwargs"]["ag_args_ensemble"] or {}).get("custom_splits")
-    trained_on = job.splits.always_trained_on(count, own_folds)
-    labels = pd.Series(np.where(trained_on, labels, None), name=learner.label)
-    if not trained_on.any():
-        job.notes.append("Each row is held out in some fold, so none is in the context.")
-    return labels if job.held_out is None else without_labels_of(job.held_out, X[:count], labels)
-
-
-@_hooks("_update_infer_limit")
-def _add_embedding_time(
-    stock: Stock,
-    learner: Any,
-    job: Job,
-    X: pd.DataFrame,
-    *,
-    infer_limit_batch_size: int,
-    infer_limit: float | None = None,
-) -> float | None:
-    """AutoGluon times training rows, whose vectors we remember. So our own timing is added."""
-    rows = X.tail(min(TIMED_ROWS, infer_limit_batch_size))
-    learner.transform_features(rows)
-    embedding = sum(result.report.row_seconds for result in job.results)
-    left = stock(
-        sample_df_for_time_func(rows, infer_limit_batch_size),
-        infer_limit_batch_size=infer_limit_batch_size,
-        infer_limit=None if infer_limit is None else max(1e-9, infer_limit - embedding),
-    )
-    learner.preprocess_1_time += embedding
-    if left is not None:
-        portfolio.tell_probe(job.options["hyperparameters"], row_seconds=left)
-    logger.info(f"\tCASE adds {1000 * embedding:.3g} ms to embed each new row.")
-    return left
-
-
-def _note_scores(job: Job, trainer: Any) -> None:
-    """Now, before ``keep_only_best`` deletes the other models."""
-    ours = our_models(trainer)
-    best = trainer.model_best
-    if (score := trainer.get_models_attribute_dict("val_score").get(best)) is not None:
-        job.scores = [f"Validation {trainer.eval_metric.name}: {score:.4f} ({best})"]
-    if job.sample and (probe := first_probe(trainer)):
-        job.scores += describe_text(probe, job.sample)
-    asked = portfolio.our_keys(job.options["hyperparameters"], job.filters)
-    if missing := [key for key in asked if key not in {kind.ag_key for kind in ours.values()}]:
-        job.notes.append(f"Not trained, for the reasons above: {', '.join(missing)}.")
+    def _update_infer_limit(
+        self, X: pd.DataFrame, *, infer_limit_batch_size: int, infer_limit: float | None = None
+    ) -> float | None:
+        """Add our own timing, since AutoGluon times training rows, whose vectors are cached."""
+        rows = X.tail(min(TIMED_ROWS, infer_limit_batch_size))
+        self.transform_features(rows)
+        embedding = sum(result.report.row_seconds for result in self.job.results)
+        left = super()._update_infer_limit(
+            sample_df_for_time_func(rows, infer_limit_batch_size),
+            infer_limit_batch_size=infer_limit_batch_size,
+            infer_limit=None if infer_limit is None else max(1e-9, infer_limit - embedding),
+        )
+        self.preprocess_1_time += embedding
+        if left is not None:
+            portfolio.tell_probe(self.job.options["hyperparameters"], row_seconds=left)
+        logger.info(f"\tCASE adds {1000 * embedding:.3g} ms to embed each new row.")
+        return left

@@ -12,7 +12,8 @@ from autogluon.tabular import TabularPredictor
 
 from autogluon_case.planning.budget import SECONDS_TO_STACK, SHARES, Budget
 from autogluon_case.plugin.seam.access import Stock, wraps
-from autogluon_case.plugin.seam.learner import Job
+from autogluon_case.plugin.seam.job import Job
+from autogluon_case.plugin.seam.learner import CASELearner
 
 _AS_GIVEN = ("X", "X_val", "X_unlabeled", "holdout_frac", "num_bag_folds", "num_bag_sets")
 
@@ -22,9 +23,9 @@ def try_stacking(
     stock: Stock, predictor: Any, ag_fit_kwargs: dict[str, Any], **options: Any
 ) -> Any:
     learner, fit = predictor._learner, ag_fit_kwargs
-    if (job := Job.of(learner)) is None:
+    if not isinstance(learner, CASELearner):
         return stock(predictor, ag_fit_kwargs=fit, **options)
-    limit, budget = fit["time_limit"], Budget().within(fit["time_limit"])
+    job, limit, budget = learner.job, fit["time_limit"], Budget().within(fit["time_limit"])
     rows, holdout = fit["X"], options.get("holdout_data")
     if holdout is not None:  # The real fit learns from these rows too.
         job.held_out = predictor._validate_fit_data(rows, tuning_data=holdout)[1]
@@ -33,7 +34,7 @@ def try_stacking(
     seconds = budget.stopwatch().once(lambda: _prepare(learner, job, fit | {"X": rows}))
     # A trial has to make the stock features again before it trains anything.
     needed = SECONDS_TO_STACK + 2 * (seconds - sum(r.report.seconds for r in job.results))
-    vars(Job.of(trial)).update(earlier=job.results)
+    trial.job.earlier, trial.job.whole_limit = job.results, None  # A trial may well fail.
     least = SHARES["fit after trials"] * (limit or 0)
     if limit and (fit["time_limit_preprocessing"] or 0) < 1:  # Seconds come on top of the limit.
         fit["time_limit"] = max(least, budget.left)

@@ -6,6 +6,7 @@ only what is surely a tag goes.
 
 import html
 import re
+from functools import partial
 from html.entities import html5
 
 import pandas as pd
@@ -28,6 +29,7 @@ _BLOCKS = _SELDOM_CLOSED | frozenset(
 _KNOWN = _INLINE | _BLOCKS | {"img"}
 _ATTRIBUTE = r"""\s+[\w:@.-]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>"']+))?"""
 _TAG = re.compile(rf"<(/?)([A-Za-z][\w:.-]*)((?:{_ATTRIBUTE}){{0,64}})\s*(/?)>")
+_LINK = re.compile(r"""\shref\s*=\s*("[^"]*"|'[^']*'|\S+)""", re.IGNORECASE)
 _UNSEEN = re.compile(
     r"<!--.*?(?:-->|\Z)|<(?:!doctype|\?xml)[^<>]*>|<!\[CDATA\[|\]\]>"
     r"|<(script|style)\b[^<>]*>.*?(?:</\1\s*>|\Z)",
@@ -48,27 +50,28 @@ def holds_code(values: Values) -> bool:
     return codes > _CODE_SHARE * len(values.sample)
 
 
-def without_markup(cells: pd.Series) -> pd.Series:
+def without_markup(cells: pd.Series, keeps_links: bool) -> pd.Series:
     """``cells`` itself, if none of them changes."""
     values = cells.tolist()
     rows = [n for n, v in enumerate(values) if isinstance(v, str) and ("<" in v or "&" in v)]
     marked = [values[row] for row in rows]
-    if (plain := each_distinct(text_of, marked)) == marked:
+    if (plain := each_distinct(partial(text_of, keeps_links=keeps_links), marked)) == marked:
         return cells
     for row, text in zip(rows, plain, strict=True):
         values[row] = text or None
     return pd.Series(values, cells.index, object, cells.name)
 
 
-def text_of(cell: str) -> str:
+def text_of(cell: str, keeps_links: bool = True) -> str:
+    """Return the words that a reader would see, and then the targets of the links."""
     if _is_code(cell[:_SAMPLE_CHARS]):
         return cell
-    if (text := _without_tags(start := cell[:MOST_CHARS])) is not None:
+    if (text := _without_tags(start := cell[:MOST_CHARS], keeps_links)) is not None:
         return " ".join(_unescaped(text).split())
     if (text := _unescaped(start)) == start:
         return cell
     # Exports often escape what was markup already.
-    return " ".join(_unescaped(_without_tags(text) or text).split())
+    return " ".join(_unescaped(_without_tags(text, keeps_links) or text).split())
 
 
 def _is_code(cell: str) -> bool:
@@ -76,7 +79,7 @@ def _is_code(cell: str) -> bool:
     return not cell.lstrip().startswith(("<", "&lt;")) and bool(_CODE.search(cell))
 
 
-def _without_tags(cell: str) -> str | None:
+def _without_tags(cell: str, keeps_links: bool) -> str | None:
     """None unless some tag is closed, has a setting, or is one that is seldom closed."""
     tags = set(_TAG.findall(cell))
     opened = {name.lower() for closes, name, _, _ in tags if not closes}
@@ -94,7 +97,11 @@ def _without_tags(cell: str) -> str | None:
         if is_tag(name := tag[1].lower(), tag[2], tag[3], _KNOWN)
     }
     seen = _CUT_TAG.sub("", _UNSEEN.sub(" ", cell))
-    return _TAG.sub(lambda tag: gaps.get(tag.groups(), tag[0]), seen)
+    links = (
+        (_LINK.search(tag[2]) for tag in _TAG.findall(seen) if tag in gaps) if keeps_links else ()
+    )
+    targets = dict.fromkeys(link[1].strip("\"'") for link in links if link)
+    return " ".join([_TAG.sub(lambda tag: gaps.get(tag.groups(), tag[0]), seen), *targets])
 
 
 def _unescaped(text: str) -> str:
