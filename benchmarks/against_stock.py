@@ -21,7 +21,8 @@ from joblib import Parallel, delayed
 
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.engine import memory
-from benchmarks.common import markdown, model_scores, parser, read_manifest, stored
+from autogluon_case.plugin.seam.access import folds_of
+from benchmarks.common import markdown, model_scores, parser, read_manifest, score, stored
 from benchmarks.kinds import LABEL, MADE_UP, Problem, public
 
 MOST_LOSS = 0.01
@@ -30,6 +31,18 @@ CONTENDERS: dict[str, Callable[[], Any]] = {
     "CASE at depth 0": partial(CASEFeatureGenerator, depth=0),
     "CASE": CASEFeatureGenerator,
 }
+
+
+def free_ensemble_score(predictor: Any, test: pd.DataFrame) -> float | None:
+    """Return the score of the weights that AutoGluon chose, before they were held to the probe."""
+    if "WeightedEnsemble_L2" not in predictor.model_names():
+        return None
+    ensemble = folds_of(predictor._trainer.load_model("WeightedEnsemble_L2"))[0]
+    if not (weights := getattr(ensemble, "free_weights", None)):
+        return None
+    predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
+    found = sum(weight * predict(test, name) for name, weight in weights.items())
+    return score(test[predictor.label], found)
 
 
 def measure(
@@ -51,6 +64,7 @@ def measure(
         return {
             "score": scores[best],
             "before_refit": scores[predictor.model_refit_map(inverse=True).get(best, best)],
+            "free": free_ensemble_score(predictor, problem.test),
             "seconds": seconds,
             "models": scores,
         }
@@ -64,9 +78,11 @@ def report(results: pd.DataFrame) -> tuple[str, list[str]]:
         gain = scores[limit, name] - scores[limit, "stock"]
         misses += [f"{kind} ({name}, {limit})" for kind in gain.index[gain < -MOST_LOSS]]
         refit = (own["score"] - own["before_refit"]).groupby(own["kind"]).mean().mean()
+        held = (own["before_refit"] - own["free"]).groupby(own["kind"]).mean()
         lines.append(
             f"- {name}, {limit}: {gain.mean():+.3f} in the mean, of which the refit gives "
-            f"{refit:+.3f}. The worst is {gain.min():+.3f} ({gain.idxmin()}). The fits took "
+            f"{refit:+.3f} and holding the ensemble {held.mean():+.3f}. "
+            f"The worst is {gain.min():+.3f} ({gain.idxmin()}). The fits took "
             f"{own.groupby('kind')['seconds'].mean().sum() / 60:.1f} minutes."
         )
     scores.columns = pd.Index([f"{name}, {limit}" for limit, name in scores.columns])

@@ -16,6 +16,7 @@ from scipy import stats
 
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.plugin.seam import generator_of
+from benchmarks.against_stock import free_ensemble_score
 from benchmarks.common import (
     Dataset,
     load_results,
@@ -56,7 +57,7 @@ def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, A
         predictor = TabularPredictor(table.label, path=f"{folder}/fit", verbosity=0)
         predictor.fit(train, **options)
         seconds = time.perf_counter() - start
-        scores = model_scores(predictor, test)
+        scores, free = model_scores(predictor, test), free_ensemble_score(predictor, test)
         boards = predictor.leaderboard(test, set_refit_score_to_parent=True).set_index("model")
         board = boards.loc[predictor.model_best]
     return {
@@ -65,6 +66,7 @@ def measure(contender: str, table: Dataset, seed: int, out: Path) -> dict[str, A
         "seed": seed,
         "score": scores[predictor.model_best],
         "probe": next((value for name, value in scores.items() if "Probe" in name), None),
+        "free": free,
         "metric": predictor.eval_metric.name,
         "validation": float(board["score_val"]),
         "test": float(board["score_test"]),
@@ -89,7 +91,8 @@ def report(results: pd.DataFrame) -> str:
             f"- CASE against {rival}: {gain.mean():+.3f} (95% paired interval {low:+.3f} to "
             f"{high:+.3f}), {(gain > 0).sum()} wins in {len(gain)}, worst {gain.min():+.3f}"
         )
-    scores["probe alone"] = results.query("contender == 'CASE'").groupby("table")["probe"].mean()
+    own = results.query("contender == 'CASE'").groupby("table")
+    scores["probe alone"], scores["free ensemble"] = own["probe"].mean(), own["free"].mean()
     scores.loc["mean"] = scores.mean()
     return "\n".join([markdown(scores), *lines])
 

@@ -10,10 +10,13 @@ os.environ["MPLBACKEND"] = "Agg"
 # Two workers whose trees each took both cores would spend their time waiting for each other.
 os.environ["AG_CPU_COUNT"] = "1"
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from autogluon.common.utils import utils
 from autogluon.common.utils.resource_utils import ResourceManager
+from autogluon.features import binning
 from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
@@ -33,13 +36,29 @@ from tests import tiny
 # AutoGluon lists every installed package at each save, which takes longer than a tiny fit.
 utils.get_package_versions = functools.cache(utils.get_package_versions)
 
+
+@functools.cache
+def _bins(values, dtype, count, stock=binning.generate_bins):
+    return stock(pd.DataFrame({"x": np.frombuffer(values, dtype)}), ["x"], count)["x"]
+
+
+# It also takes up to seconds to bin a column of word counts, and most tests have the same ones.
+binning.generate_bins = lambda X, names, ideal_bins: {
+    name: _bins(np.sort(X[name]).tobytes(), X[name].dtype, ideal_bins) for name in names
+}
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
 
 THREADS = torch.get_num_threads()
-exhaustive = functools.partial(pytest.param, marks=pytest.mark.exhaustive)
 QUICK_TREES = {"GBM": {"num_boost_round": 20}}
 IN_PROCESS = {"fold_fitting_strategy": "sequential_local"}
+
+
+def exhaustive(*cases):
+    """More cases of a test, which only ``--all`` runs."""
+    each = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*values, marks=pytest.mark.exhaustive) for values in each]
 
 
 def pytest_addoption(parser):
@@ -102,7 +121,14 @@ def generator(llama):
 
 
 @pytest.fixture
-def fit(tmp_path_factory, generator):
+def quick_heads(monkeypatch):
+    """Every head of the probe runs, but briefly. The tests of the heads run them in full."""
+    monkeypatch.setattr("autogluon_case.heads.forest._ROUNDS", 1)
+    monkeypatch.setattr("autogluon_case.heads.covariance._STEPS", 8)
+
+
+@pytest.fixture
+def fit(tmp_path_factory, generator, quick_heads):
     """A quick AutoGluon fit. An option set to None is left out."""
 
     def run(train, kind=TabularPredictor, init=None, **options):

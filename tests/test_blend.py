@@ -19,6 +19,7 @@ from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.shapes import Shaped
 from autogluon_case.planning.budget import Budget
 from tests import tiny
+from tests.conftest import exhaustive
 from tests.test_probe import as_blocks, fitted, split_fit
 
 PROBE = {"CASE-PROBE": {}}
@@ -144,8 +145,9 @@ def test_random_labels_score_at_chance_in_every_head(monkeypatch):
     assert np.mean(aucs, axis=0).max() < 0.55
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("jitter", [0, 0.001])
+@pytest.mark.parametrize(
+    ("n_classes", "jitter"), [(2, 0.001), (3, 0), *exhaustive((2, 0), (3, 0.001))]
+)
 def test_like_rows_tell_no_head_their_labels(monkeypatch, n_classes, jitter):
     seen, weigh = [], blend.weigh_each
     monkeypatch.setattr(blend, "weigh_each", lambda *a: seen.append(a[:2]) or weigh(*a))

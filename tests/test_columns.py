@@ -30,6 +30,7 @@ NAMES = tiny.made_up(200, 1)
 BOILERPLATE = "Thank you for contacting support. Your ticket has been received. " * 4
 ENDINGS = ["In the end we sent it back for a refund.", "All in all we would gladly buy it again."]
 ONE_LINE = {"hyperparameters": None, "included_model_types": ["CASE-PROBE"], "num_bag_folds": 0}
+ONE_LINE["refit_full"] = False
 
 
 def random_strings(alphabet, length):

@@ -15,6 +15,7 @@ from autogluon_case.engine.loading import load_model
 from autogluon_case.engine.readout import Query, Readout, Tap
 from autogluon_case.engine.source import ModelSource
 from tests import tiny
+from tests.conftest import exhaustive
 
 READOUT = Readout((Tap(2, "mean"), Tap(3, "last"), Tap(1, "cells")))
 CPU = torch.device("cpu")
@@ -80,7 +81,7 @@ def test_huge_attention_scores_stay_exact(factor, prefix_length):
     assert tiny.relative_error(found, full_pass(sharpened(), *job)) < 2e-4
 
 
-@pytest.mark.parametrize("recipe", ["plain", "paper"])
+@pytest.mark.parametrize("recipe", ["plain", *exhaustive("paper")])
 def test_the_real_default_model(recipe):
     X, y = tiny.features_and_labels(12)
     rows = tiny.features_and_labels(6, seed=1)[0]

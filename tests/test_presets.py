@@ -5,6 +5,7 @@ from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_
 from autogluon_case import CASEFeatureGenerator, CASEPredictor, prompt_text
 from autogluon_case.plugin.seam import with_presets
 from tests import tiny
+from tests.conftest import exhaustive
 
 BOTH = pytest.mark.parametrize("kind", [TabularPredictor, CASEPredictor])
 
@@ -57,7 +58,7 @@ def test_the_users_own_settings_win(fit, kind):
     assert "case_0" not in predictor.features("transformed")
 
 
-@pytest.mark.parametrize("rows", [500, 5000])
+@pytest.mark.parametrize("rows", [500, *exhaustive(5000)])
 @pytest.mark.parametrize(
     ("ours", "stock"),
     [
@@ -73,6 +74,7 @@ def test_the_stock_presets_models_are_still_trained(
 ):
     """Quick models stand in for the portfolio, under the preset's own callbacks."""
     monkeypatch.setattr("autogluon_case.heads.ridge_head._LANDMARKS", 64)
+    monkeypatch.setattr("autogluon_case.heads.blend.FEWEST_ROWS", 10**9)  # The ridge is alone.
     quick = {"hyperparameters": {"DUMMY": [{"ag_args": {"name_suffix": n}} for n in "abcd"]}}
     options = {"feature_generator": None, "hyperparameters": None, "dynamic_stacking": False}
     options |= {"num_stack_levels": 0, "num_bag_folds": 2, "fit_weighted_ensemble": False}

@@ -31,6 +31,7 @@ from autogluon_case.plugin.models.probe import CASEProbeModel
 from autogluon_case.storage.state import from_plain, to_plain
 from autogluon_case.table import grams
 from tests import tiny
+from tests.conftest import exhaustive
 
 
 def blocks_and_scores(n, n_outputs=1):
@@ -143,7 +144,7 @@ def test_a_passed_deadline_still_gives_a_useful_model():
     assert r2_score(scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.9
 
 
-@pytest.mark.parametrize("n", [500, 3000])
+@pytest.mark.parametrize("n", [500, *exhaustive(3000)])
 @pytest.mark.parametrize("where", ["embedding", "table"])
 def test_kernels_learn_what_no_line_can(where, n):
     points = np.random.default_rng(0).normal(size=(n + 500, 4))
@@ -159,10 +160,13 @@ def clusters(n, n_classes):
     return as_blocks(rng.normal(size=(n_classes, 64))[y] + 2.2 * rng.normal(size=(n, 64))), y
 
 
-def test_many_classes_have_no_cliff_and_are_calibrated():
+@pytest.mark.parametrize(
+    "sizes", [[500, 2048, 2049], *exhaustive([500, 1024, 1025, 2048, 2049, 4000])]
+)
+def test_many_classes_have_no_cliff_and_are_calibrated(sizes):
     data, y = clusters(6000, 100)
     test, truth, accuracies = data.take(np.arange(4000, 6000)), y[4000:], []
-    for n in (500, 1024, 1025, 2048, 2049, 4000):
+    for n in sizes:
         found = fitted(Classes(100), data.take(np.arange(n)), y[:n]).predict(test, 2000)
         accuracies.append((found.argmax(axis=1) == truth).mean())
         assert abs(found.max(axis=1).mean() - accuracies[-1]) < 0.06
@@ -207,7 +211,7 @@ def test_rare_positives_are_as_well_judged_as_by_a_tuned_logistic_regression():
     assert ours <= theirs
 
 
-@pytest.mark.parametrize("size", [1000, -1e9])
+@pytest.mark.parametrize("size", [1000, *exhaustive(-1e9)])
 def test_one_wild_target_does_no_harm(size):
     rng = np.random.default_rng(0)
     points = rng.normal(size=(4000, 50))
@@ -225,7 +229,7 @@ def test_honest_heavy_tails_are_left_whole(seed):
         np.testing.assert_allclose(output.predictions(targets), y, atol=1e-2)
 
 
-def test_a_category_with_20000_levels(monkeypatch):
+def test_a_category_with_20000_levels(monkeypatch, quick_heads):
     monkeypatch.setattr("autogluon_case.heads.ridge_head._LANDMARKS", 256)
     monkeypatch.setattr("autogluon_case.heads.kernel.WINDOW_ROWS", 1024)
     rng = np.random.default_rng(0)
@@ -247,7 +251,7 @@ def test_quantiles_cover_and_follow_the_spread():
         np.testing.assert_allclose(covered, [0.1, 0.5, 0.9], atol=0.05)
 
 
-@pytest.mark.parametrize("n", [100, 1000, 5000])
+@pytest.mark.parametrize("n", [100, 1000, *exhaustive(5000)])
 def test_random_labels_score_at_chance_in_every_block(n):
     rng = np.random.default_rng(n)
     y = rng.integers(2, size=n + 2000)
@@ -297,7 +301,8 @@ def test_folds_count_each_cell_once(fit, monkeypatch):
 
 @pytest.mark.parametrize(
     ("n", "n_classes", "n_numbers", "words", "width"),
-    [(3000, 600, 2, 4, 128), (2500, 2, 1000, 3, 64), (12_000, 2, 5, 60, 512), (300, 2, 5, 3, 512)],
+    [(300, 2, 5, 3, 512), (900, 100, 40, 20, 64)]
+    + exhaustive((3000, 600, 2, 4, 128), (2500, 2, 1000, 3, 64), (12_000, 2, 5, 60, 512)),
 )
 def test_the_memory_estimate_is_a_close_bound(tmp_path, n, n_classes, n_numbers, words, width):
     rng = np.random.default_rng(0)

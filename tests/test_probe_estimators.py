@@ -27,7 +27,7 @@ def raw(n=200, seed=0):
 
 
 @pytest.mark.parametrize("kind", [CASEProbeClassifier, CASEProbeRegressor])
-def test_estimator_checks(kind, llama):
+def test_estimator_checks(kind, llama, quick_heads):
     check_estimator(kind(llama), expected_failed_checks=EXCEPTIONS)
 
 

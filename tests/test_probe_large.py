@@ -10,6 +10,7 @@ from autogluon_case.heads import block_head
 from autogluon_case.heads.outputs import Classes, RareClass
 from autogluon_case.heads.shapes import Shaped
 from tests import tiny
+from tests.conftest import exhaustive
 from tests.test_probe import as_blocks, blocks_and_scores, linear_head, rows, split_fit
 
 
@@ -37,7 +38,7 @@ def test_kernels_are_kept(monkeypatch):
     assert r2_score(y[900:], split_fit(Shaped(), data, y, 900)) > 0.5
 
 
-@pytest.mark.parametrize("n", [30_000, 300_000])
+@pytest.mark.parametrize("n", [30_000, 100_000, *exhaustive(300_000)])
 @pytest.mark.parametrize(("seconds", "least"), [(None, 0.7), (0, 0.05)])
 def test_many_rows_of_skewed_features(n, seconds, least):
     """A few features are in most rows, and most in a few, as n-grams are."""

@@ -8,7 +8,7 @@ import ray
 from autogluon_case import CASETransformer, CellTransformer
 from autogluon_case.engine import memory, ray_pool
 from tests import tiny
-from tests.conftest import QUICK_TREES
+from tests.conftest import QUICK_TREES, exhaustive
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -70,7 +70,7 @@ def test_autogluons_own_ray_paths(fit, log):
     assert predictor.evaluate(tiny.table(50, seed=1), model="CASEProbe_2_BAG_L1")["accuracy"] > 0.9
 
 
-@pytest.mark.parametrize("kind", [CASETransformer, CellTransformer])
+@pytest.mark.parametrize("kind", [CellTransformer, *exhaustive(CASETransformer)])
 def test_workers_serve_sentence_and_cell_models_too(sentence_model, monkeypatch, kind):
     X = tiny.table(100)[["name"]]
     expected = np.asarray(kind(sentence_model).fit(X).embed(X))

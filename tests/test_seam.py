@@ -23,7 +23,7 @@ from autogluon_case.engine import hardware, memory
 from autogluon_case.engine.decoder import SharedPrefixDecoder
 from autogluon_case.plugin import seam
 from tests import tiny
-from tests.conftest import IN_PROCESS, QUICK_TREES
+from tests.conftest import IN_PROCESS, QUICK_TREES, exhaustive
 
 TEST = tiny.table(60, seed=1)
 FEW_MODELS = {"included_model_types": ["CASE-PROBE", "GBM"]}
@@ -301,7 +301,9 @@ def test_no_gpu_is_touched_with_num_gpus_0(fit, llama, generator, monkeypatch):
     assert asked == {"cpu"}
 
 
-@pytest.mark.parametrize("procedure", [{}, {"validation_procedure": "cv", "n_folds": 2}])
+@pytest.mark.parametrize(
+    "procedure", [{}, *exhaustive({"validation_procedure": "cv", "n_folds": 2})]
+)
 def test_dynamic_stacking_embeds_nothing_more(fit, embedded, log, procedure):
     plain = fit(tiny.table(300))
     once = sorted(embedded)

@@ -18,7 +18,7 @@ from tests.test_life_cycle import NEW, NEW_TEST, auc
 
 STORED = Path(__file__).parent / "stored"
 # The first format passes through every migration, and the last is that of the latest release.
-VERSIONS = [1, *map(exhaustive, range(2, 8)), 8]
+VERSIONS = [1, *exhaustive(*range(2, 8)), 8]
 IN_PROCESS_FOLDS = {"ag_args_ensemble": IN_PROCESS}
 # Processors differ in a float's last digits, by up to a thousandth of the step of a vector's byte.
 NUDGES = [sign * size for size in (1e-4, 3e-4, 1e-3, 3e-3) for sign in (1, -1)]
@@ -118,7 +118,7 @@ def test_predictors_predict_the_same_also_when_saved_again(expected, name):
 
 
 @pytest.mark.parametrize("name", ["case-bagged", "skipped", "cells"])
-def test_predictors_go_on_learning_from_their_stored_rows(expected, name):
+def test_predictors_go_on_learning_from_their_stored_rows(expected, name, quick_heads):
     predictor = load(name)
     predictor.fit_extra({"CASE-PROBE": {}}, fit_weighted_ensemble=False, **IN_PROCESS_FOLDS)
     predictor.refit_full(set_best_to_refit_full=False)

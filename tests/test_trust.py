@@ -20,7 +20,7 @@ from autogluon_case.engine import memory
 from autogluon_case.heads.block_head import BlockHead
 from autogluon_case.plugin.models.probe import CASEProbeModel
 from tests import tiny
-from tests.conftest import QUICK_TREES
+from tests.conftest import QUICK_TREES, exhaustive
 from tests.test_explain import planted
 
 PROBE = {"CASE-PROBE": {}}
@@ -72,8 +72,10 @@ def test_nor_where_its_embedding_is_all_and_has_other_last_digits(fit, monkeypat
     assert (label_issues(predictor, train)["doubt"] - before).mean() > -0.005
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("values", [np.arange(6), np.array(list("abcdef"))])
+@pytest.mark.parametrize(
+    ("n_classes", "values"),
+    [(2, range(6)), (3, list("abcdef")), *exhaustive((3, range(6)), (2, list("abcdef")))],
+)
 def test_nor_does_it_through_rows_that_look_like_it(llama, n_classes, values):
     """The labels are random, so no row's own should be any likelier than another."""
     gains = []
@@ -84,8 +86,10 @@ def test_nor_does_it_through_rows_that_look_like_it(llama, n_classes, values):
     assert np.mean(gains) < 0.03
 
 
-@pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize(
+    ("has_zeros", "is_stored"),
+    [(True, True), (False, False), *exhaustive((True, False), (False, True))],
+)
 def test_wrong_numbers_come_first_and_not_merely_large_ones(llama, has_zeros, is_stored):
     X = planted(800)
     X.pop("kind")

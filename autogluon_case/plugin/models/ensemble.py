@@ -27,12 +27,13 @@ class CASEEnsembleModel(Stored, GreedyWeightedEnsembleModel):
     """It moves from the best of the hyperparameter ``probes`` towards AutoGluon's own weights.
 
     It goes as far as those gain in cross-validation (James-Stein shrinkage), and ``reason`` says
-    why. With ``rows_are_counts``, it stays on the probe.
+    why. With ``rows_are_counts``, it stays on the probe. ``free_weights`` are AutoGluon's.
     """
 
     ag_key = "CASE-ENSEMBLE"
     model: Any
     base_model_names: list[str]
+    free_weights: dict[str, float]
     reason = "the metric cannot tell how surely they gain over the probe"
 
     def _get_model_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -44,7 +45,8 @@ class CASEEnsembleModel(Stored, GreedyWeightedEnsembleModel):
             return super()._fit(X, y, **options)
         names, predictions = list(self.base_model_names), np.array(self.preprocess(X, y=y))
         super()._fit(X, y, **options)
-        free = np.array([self._get_model_weights().get(name, 0.0) for name in names])
+        self.free_weights = self._get_model_weights()
+        free = np.array([self.free_weights.get(name, 0.0) for name in names])
         rows = _Validation(self.model, predictions, np.asarray(y), options.get("sample_weight"))
         # A metric may refuse a resample, such as one of a single class, or warn of it.
         with suppress(ValueError), warnings.catch_warnings():
