@@ -21,7 +21,7 @@ SHARES = {
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
     "worth a trial": 1 / 6,  # The least that models which the user names must take.
     "vain trials": 1 / 3,  # Of readers that are not kept.
-    "idle text": 1 / 4,  # For layers after a trial in which the text told nothing.
+    "idle text": 1 / 4,  # For a trial in which the text tells nothing, and again for layers.
     "estimate": 0.85,  # What the work is expected to take, at most.
     "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
     # Of the trainer's time:

@@ -60,10 +60,15 @@ class Plan:
             return self._usual()
         allowance = Allowance(self.costs, len(rows), self._seconds_left)
         trial = Trial(evidence := Evidence(request, rows), allowance, roster)
+        idle = self._budget.within(SHARES["idle text"] * self._budget.seconds)
+
+        def is_idle(kept: Kept) -> bool:
+            return self.costs.is_timed and request.for_heads and evidence.text_is_idle(kept)
+
         with suppress(_FallenBehind), self._runtime.run(0, self._stop_in_time()) as run:
-            trial.run(run)
+            trial.run(run, lambda kept: idle.left < budget.SECONDS_TO_LOAD and is_idle(kept))
         self.readers, self._has_evidence = trial.record(), True
-        if self.costs.is_timed and request.for_heads and evidence.text_is_idle(trial.kept):
+        if is_idle(trial.kept):
             self._most_seconds = SHARES["idle text"] * self._budget.seconds
         if not self.readers:
             self.notes("To keep the limits, no layer runs: the readers' token embeddings do.")

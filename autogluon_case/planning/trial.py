@@ -1,5 +1,6 @@
 """Tries readers from the cheapest, and keeps those that pay. docs/readers.md states the method."""
 
+from collections.abc import Callable
 from typing import Any
 
 from autogluon_case.encoders.run import Run
@@ -31,9 +32,11 @@ class Trial:
         self.kept: Kept = [reader.at(0) for reader in roster.needed]
         self._tried: dict[Candidate, dict[str, float]] = {}
 
-    def run(self, run: Run) -> None:
+    def run(self, run: Run, is_in_vain: Callable[[Kept], bool]) -> None:
         self._run, allowance, last = run, self._allowance, None
         for entry in self._roster.entries:
+            if self._tried and not self._roster.named and is_in_vain(self.kept):
+                return
             if entry.is_large and not self._is_worth_fetching(entry, last):
                 continue
             if allowance.can_load(entry, self.kept) and (reader := self._roster.open(entry)):
