@@ -3,14 +3,16 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 OLDEST = $(abspath $(VENV))-oldest
 NIGHTLY = $(abspath $(VENV))-nightly
-PYTHONS = 3.10 3.11 3.12 3.13
+PYTHONS = 3.10 3.11 3.12 3.13 3.14
+# AutoGluon names no Python past 3.13 yet, and pip would refuse it there. uv does not.
+INSTALL = $(BIN)/uv pip install --quiet
 PYTEST = -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 # These lean the most on the versions of Python and of transformers, or need all of AutoGluon.
 SMOKE = tests/test_engine.py tests/test_sentence_models.py tests/test_multimodal.py tests/test_saved.py
 # These lean on AutoGluon's private names.
 SEAM = $(patsubst %,tests/test_%.py,seam only_adds life_cycle generator presets forests foundation_models serving)
 
-# Python compiles the few modules that are imported, in less time than pip takes for them all.
+# Python compiles the few modules that are imported, in less time than all of them would take.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-oldest test-nightly lint resolve
@@ -45,26 +47,27 @@ resolve: $(VENV)/has-test
 test-oldest: $(OLDEST)/has-test
 	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
 	$(BIN)/uv build --quiet --wheel --out-dir "$$work" && rm -rf build && \
-	$(BIN)/uv pip install --quiet --python $(OLDEST) --reinstall-package autogluon_case "$$work"/*.whl && \
+	$(INSTALL) --python $(OLDEST) --reinstall-package autogluon_case "$$work"/*.whl && \
 	$(BIN)/uv pip check --python $(OLDEST) && cp -r tests examples "$$work" && cd "$$work" && \
 	$(OLDEST)/bin/python -m tests.one_line && \
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/python $(PYTEST) $(SMOKE)
 
 # The newest nightly of AutoGluon that our pin admits, with releases of everything else.
-test-nightly:
-	test -x $(NIGHTLY)/bin/python || $(PYTHON) -m venv $(NIGHTLY)
-	$(NIGHTLY)/bin/pip install --quiet --pre --upgrade --no-deps \
+test-nightly: $(VENV)/has-test
+	$(PYTHON) -m venv --without-pip $(NIGHTLY)
+	$(INSTALL) --python $(NIGHTLY) --prerelease allow --upgrade --no-deps \
 		$(patsubst %,"autogluon.%<1.7",common core features tabular)
-	$(NIGHTLY)/bin/pip install --quiet --no-compile "torch>=2.10,<2.14" --editable ".[test]"
-	$(NIGHTLY)/bin/pip list | grep autogluon
+	$(INSTALL) --python $(NIGHTLY) --editable ".[test]"
+	$(BIN)/uv pip list --python $(NIGHTLY) | grep autogluon
 	OMP_NUM_THREADS=1 $(NIGHTLY)/bin/python $(PYTEST) $(SEAM)
 
 $(VENV)/has-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile "torch>=2.10,<2.14" --editable ".[$*]"
+	$(BIN)/pip install --quiet uv
+	$(INSTALL) --python $(VENV) --editable ".[$*]"
 	touch $@
 
 $(OLDEST)/has-test: $(VENV)/has-test
 	PYENV_VERSION=$(firstword $(PYTHONS)) python$(firstword $(PYTHONS)) -m venv --without-pip $(OLDEST)
-	$(BIN)/uv pip install --quiet --python $(OLDEST) "autogluon==1.6.3" --requirements pyproject.toml --extra test
+	$(INSTALL) --python $(OLDEST) "autogluon==1.6.3" --requirements pyproject.toml --extra test
 	touch $@

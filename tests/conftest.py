@@ -10,8 +10,6 @@ os.environ["MPLBACKEND"] = "Agg"
 # Two workers whose trees each took both cores would spend their time waiting for each other.
 os.environ["AG_CPU_COUNT"] = "1"
 
-import numpy as np
-import pandas as pd
 import pytest
 import torch
 from autogluon.common.utils import utils
@@ -21,7 +19,7 @@ from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
-from autogluon_case.engine import memory
+from autogluon_case.engine import linear, memory
 from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import CausalBackend
@@ -37,15 +35,10 @@ from tests import tiny
 utils.get_package_versions = functools.cache(utils.get_package_versions)
 
 
-@functools.cache
-def _bins(values, dtype, count, stock=binning.generate_bins):
-    return stock(pd.DataFrame({"x": np.frombuffer(values, dtype)}), ["x"], count)["x"]
-
-
-# It also takes up to seconds to bin a column of word counts, and most tests have the same ones.
-binning.generate_bins = lambda X, names, ideal_bins: {
-    name: _bins(np.sort(X[name]).tobytes(), X[name].dtype, ideal_bins) for name in names
-}
+# It also takes up to seconds to part a column of word counts into ten bins, and no time for two.
+binning.generate_bins = functools.partial(
+    lambda stock, X, names, ideal_bins: stock(X, names, 2), binning.generate_bins
+)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
@@ -67,6 +60,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "exhaustive: one more case of what another test covers")
+    config.addinivalue_line("markers", "whole_heads: the probe's heads learn as long as for users")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -120,15 +114,24 @@ def generator(llama):
     )
 
 
-@pytest.fixture
-def quick_heads(monkeypatch):
-    """Every head of the probe runs, but briefly. The tests of the heads run them in full."""
-    monkeypatch.setattr("autogluon_case.heads.forest._ROUNDS", 1)
-    monkeypatch.setattr("autogluon_case.heads.covariance._STEPS", 8)
+@pytest.fixture(autouse=True)
+def _quick_heads(request, monkeypatch):
+    """Every head of the probe runs, but briefly, unless a test is marked ``whole_heads``."""
+    if not request.node.get_closest_marker("whole_heads"):
+        monkeypatch.setattr("autogluon_case.heads.forest._ROUNDS", 1)
+        monkeypatch.setattr("autogluon_case.heads.covariance._STEPS", 8)
+        monkeypatch.setattr("autogluon_case.heads.ridge.SKETCH_ROWS", 64)
+
+
+@pytest.fixture(autouse=True)
+def _no_kernels_for_tiny_models(request, monkeypatch):
+    """oneDNN compiles one for each shape, which takes longer than a tiny model's whole pass."""
+    if request.path.stem not in ("test_engine", "test_int8"):
+        monkeypatch.setattr(linear, "can_pack", lambda device, dtype: False)
 
 
 @pytest.fixture
-def fit(tmp_path_factory, generator, quick_heads):
+def fit(tmp_path_factory, generator):
     """A quick AutoGluon fit. An option set to None is left out."""
 
     def run(train, kind=TabularPredictor, init=None, **options):

@@ -62,6 +62,7 @@ def test_the_slope_is_that_of_the_likelihood():
     np.testing.assert_allclose(found.ravel(), expected, atol=0.01, rtol=0.01)
 
 
+@pytest.mark.whole_heads
 def test_the_kernel_learns_which_columns_matter_and_how_they_combine():
     points, goal, clean = switched(900)
     head = kernel.KernelHead()
@@ -81,6 +82,7 @@ def test_no_label_sways_its_own_kernel_score():
     assert np.abs(first - second)[goal.folds == 1].mean() > 0.5
 
 
+@pytest.mark.whole_heads
 def test_windows_leave_no_step_in_the_learning_curve(monkeypatch):
     monkeypatch.setattr(kernel, "WINDOW_ROWS", 600)
     sizes, solve = [], inverted
@@ -110,7 +112,8 @@ def test_the_forest_predicts_as_its_trees_do(monkeypatch):
     np.testing.assert_allclose(head.scores(points, features, scores)[:, 0], expected, atol=2e-3)
 
 
-@pytest.mark.parametrize("kind", ["numbers", "classes", "rare"])
+@pytest.mark.whole_heads
+@pytest.mark.parametrize("kind", ["numbers", *exhaustive("classes"), "rare"])
 def test_the_blend_beats_the_ridge_on_interactions(kind, monkeypatch):
     points, goal, _ = switched(2600)
     y = goal.targets[:, 0].astype(float)

@@ -16,6 +16,7 @@ from autogluon_case.heads.cell_inputs import HASHES, NUMBERS, LearnedInputs
 from autogluon_case.heads.cell_learner import CellLearner
 from autogluon_case.planning.budget import Budget
 from tests import tiny
+from tests.conftest import exhaustive
 
 KEYS = ["CELL-MLP", "CELL-RESNET", "CELL-FT"]
 
@@ -100,9 +101,12 @@ def test_trees_use_cells_alone_or_beside_case(fit, llama, generator):
     assert not any(name.startswith("__") for name in both.features("transformed"))
 
 
-@pytest.mark.parametrize("frozen", [True, False])
 @pytest.mark.parametrize(
-    ("problem", "folds"), [("binary", 0), ("multiclass", 2), ("regression", 0)]
+    ("problem", "folds", "frozen"),
+    [
+        *[("binary", 0, True), ("multiclass", 2, False), ("regression", 0, True)],
+        *exhaustive(("binary", 0, False), ("multiclass", 2, True), ("regression", 0, False)),
+    ],
 )
 def test_networks_learn_and_reload(fit, llama, encoded, problem, folds, frozen):
     params = {

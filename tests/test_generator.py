@@ -198,7 +198,7 @@ def test_moved_and_loaded_in_a_fresh_offline_process(fit, tmp_path, monkeypatch)
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     predictor = fit(
         tiny.table(40),
-        feature_generator=CASEFeatureGenerator(context_rows=2),
+        feature_generator=CASEFeatureGenerator(depth=2, context_rows=2),
         hyperparameters=WITH_PROBE,
     )
     saved = b"".join(path.read_bytes() for path in Path(predictor.path).rglob("*.pkl"))

@@ -122,7 +122,8 @@ def session(llama, sentence_model, tmp_path_factory):
     threading.Thread(target=server.serve_forever, daemon=True).start()
     env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
     env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(root / "home")}
-    env |= {"HF_HUB_CACHE": str(root / "cache"), "HF_HUB_DOWNLOAD_TIMEOUT": "9000"}
+    env |= {"HF_HUB_CACHE": str(root / "cache")}
+    env |= {"HF_HUB_DOWNLOAD_TIMEOUT": "9000", "HF_HUB_ETAG_TIMEOUT": "9000"}
     try:
         command = [sys.executable, "-c", SCRIPT, str(root / "fit-")]
         done = subprocess.run(

@@ -77,6 +77,8 @@ def compare_kernels_with_floats():
 @pytest.mark.skipif(not int8.has_kernels(), reason="needs an x86 processor")
 def test_kernels_give_what_floats_give_also_on_avx2():
     compare_kernels_with_floats()
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":
+        return
     check = (
         "from tests.test_int8 import *; assert int8.has_kernels(); compare_kernels_with_floats()"
     )

@@ -195,7 +195,7 @@ def fitted(request, generator, tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", CHECKS)
-def test_the_probe_is_right_through(method, fitted, tmp_path, quick_heads):
+def test_the_probe_is_right_through(method, fitted, tmp_path):
     predictor = fitted.clone(str(tmp_path / "own"), return_clone=True)
     assert CHECKS[method](predictor, probes(predictor)[0], tmp_path) > 0.9
 

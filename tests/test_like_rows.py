@@ -15,6 +15,8 @@ from autogluon_case.heads.outputs import Classes
 from tests import tiny
 from tests.test_probe import as_blocks, split_fit
 
+pytestmark = pytest.mark.whole_heads
+
 
 @pytest.fixture
 def classifier(llama):

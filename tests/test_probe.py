@@ -229,7 +229,7 @@ def test_honest_heavy_tails_are_left_whole(seed):
         np.testing.assert_allclose(output.predictions(targets), y, atol=1e-2)
 
 
-def test_a_category_with_20000_levels(monkeypatch, quick_heads):
+def test_a_category_with_20000_levels(monkeypatch):
     monkeypatch.setattr("autogluon_case.heads.ridge_head._LANDMARKS", 256)
     monkeypatch.setattr("autogluon_case.heads.kernel.WINDOW_ROWS", 1024)
     rng = np.random.default_rng(0)

@@ -27,7 +27,7 @@ def raw(n=200, seed=0):
 
 
 @pytest.mark.parametrize("kind", [CASEProbeClassifier, CASEProbeRegressor])
-def test_estimator_checks(kind, llama, quick_heads):
+def test_estimator_checks(kind, llama):
     check_estimator(kind(llama), expected_failed_checks=EXCEPTIONS)
 
 

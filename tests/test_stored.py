@@ -118,7 +118,7 @@ def test_predictors_predict_the_same_also_when_saved_again(expected, name):
 
 
 @pytest.mark.parametrize("name", ["case-bagged", "skipped", "cells"])
-def test_predictors_go_on_learning_from_their_stored_rows(expected, name, quick_heads):
+def test_predictors_go_on_learning_from_their_stored_rows(expected, name):
     predictor = load(name)
     predictor.fit_extra({"CASE-PROBE": {}}, fit_weighted_ensemble=False, **IN_PROCESS_FOLDS)
     predictor.refit_full(set_best_to_refit_full=False)

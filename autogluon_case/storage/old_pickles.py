@@ -5,10 +5,16 @@ Any class will do for an inner object, since ``migrations`` reads only its name 
 
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import BSpline
 
 from autogluon_case.storage.state import PACKAGE
 
+_SCIPY_HELPERS = "scipy._lib.array_api_compat"
 _NETWORKS = "CellNetwork FrozenCells LearnedCells _FTTransformer _Residual"
 _CLASSES = {
     "encoders.context": "Context",
@@ -68,3 +74,19 @@ def install(**replaced: type) -> None:
         module = sys.modules.setdefault(f"{PACKAGE}.{path}", ModuleType(f"{PACKAGE}.{path}"))
         for name in names.split():
             vars(module).setdefault(name, stable.get(name.lstrip("_")) or type(name, (), {}))
+    if not find_spec(_SCIPY_HELPERS):
+        _open_old_splines()
+
+
+def _open_old_splines() -> None:
+    """These pickles hold SciPy's splines, and from release 1.18 it cannot open its earlier ones."""
+    path, stock = f"{_SCIPY_HELPERS}.numpy._aliases", BSpline.__setstate__
+    vars(sys.modules.setdefault(path, ModuleType(path)))["asarray"] = np.asarray
+
+    def set_state(spline: BSpline, state: Any) -> None:
+        if isinstance(state, dict):
+            parts = (state.get(name, state.get(f"_{name}")) for name in ("t", "c", "k"))
+            state = BSpline.construct_fast(*parts, state["extrapolate"]).__getstate__()
+        stock(spline, state)
+
+    BSpline.__setstate__ = set_state
