@@ -3,6 +3,7 @@
 Importing this package registers its presets and models, and wraps a few of AutoGluon's methods.
 """
 
+from autogluon_case import compat as _compat  # noqa: F401
 from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.estimators.classifier import CASEClassifier

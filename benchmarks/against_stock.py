@@ -1,8 +1,9 @@
 """The README's line against stock AutoGluon, on small tables of many kinds. A stopped run resumes.
 
-It ends with an error if the line is more than .01 under stock on any table, in the mean over the
-seeds. Repeat a near miss with ``--kinds NAME --seeds 0 1 2 3``. After a change to the package,
-delete the folder ``against stock/CASE...``: stock's results stay.
+It ends with an error if the line is more than .01 under stock on any table, or under its own score
+on the same data written plainly, in the mean over the seeds. Repeat a near miss with ``--kinds NAME
+--seeds 0 1 2 3``. After a change to the package, delete the folder ``against stock/CASE...``:
+stock's results stay.
 """
 
 import os
@@ -24,6 +25,7 @@ from autogluon_case.engine import memory
 from autogluon_case.plugin.seam.access import folds_of
 from benchmarks.common import markdown, model_scores, parser, read_manifest, score, stored
 from benchmarks.kinds import LABEL, MADE_UP, Problem, public
+from benchmarks.odd_cells import ODD_CELLS, PLAINLY
 
 MOST_LOSS = 0.01
 CONTENDERS: dict[str, Callable[[], Any]] = {
@@ -73,10 +75,16 @@ def measure(
 def report(results: pd.DataFrame) -> tuple[str, list[str]]:
     """Return the table of scores with its totals, and the kinds on which the line is too low."""
     scores = results.pivot_table("score", "kind", ["limit", "contender"], sort=False)
-    lines, misses = [], []
+    twins = scores.filter(like=PLAINLY, axis=0)
+    scores, lines, misses = scores.drop(twins.index), [], []
+    twins = twins.rename(lambda kind: kind.removesuffix(PLAINLY))
     for (limit, name), own in results.query("contender != 'stock'").groupby(["limit", "contender"]):
         gain = scores[limit, name] - scores[limit, "stock"]
         misses += [f"{kind} ({name}, {limit})" for kind in gain.index[gain < -MOST_LOSS]]
+        loss = (twins[limit, name] - scores[limit, name]).dropna()
+        misses += [f"{kind} ({name}, {limit}){PLAINLY}" for kind in loss.index[loss > MOST_LOSS]]
+        scores[limit, name + PLAINLY] = twins[limit, name]
+        own = own[own["kind"].isin(scores.index)]
         refit = (own["score"] - own["before_refit"]).groupby(own["kind"]).mean().mean()
         held = (own["before_refit"] - own["free"]).groupby(own["kind"]).mean()
         lines.append(
@@ -85,6 +93,7 @@ def report(results: pd.DataFrame) -> tuple[str, list[str]]:
             f"The worst is {gain.min():+.3f} ({gain.idxmin()}). The fits took "
             f"{own.groupby('kind')['seconds'].mean().sum() / 60:.1f} minutes."
         )
+    scores = scores.dropna(axis=1, how="all")
     scores.columns = pd.Index([f"{name}, {limit}" for limit, name in scores.columns])
     scores.loc["mean"] = scores.mean()
     return "\n".join([markdown(scores), *lines]), misses
@@ -99,9 +108,11 @@ def main() -> None:
     options.add_argument("--jobs", type=int, default=2, help="fits at once, each on one core")
     args = options.parse_args()
     warnings.simplefilter("ignore")
-    kinds = MADE_UP | public(read_manifest(args.tables))
+    kinds = MADE_UP | public(read_manifest(args.tables)) | ODD_CELLS
+    chosen = [kind for kind in kinds if kind.removesuffix(PLAINLY) in (args.kinds or kinds)]
     contenders = dict.fromkeys(["stock", *args.contenders])
-    cases = list(product(args.kinds or kinds, args.limits, args.seeds, contenders))
+    cases = list(product(chosen, args.limits, args.seeds, contenders))
+    cases = [case for case in cases if not (case[0].endswith(PLAINLY) and case[-1] == "stock")]
     os.environ.update(AG_CPU_COUNT="1", OMP_NUM_THREADS="1", PYTHONWARNINGS="ignore")
     found = Parallel(args.jobs, batch_size=1)(
         delayed(stored)(
@@ -117,7 +128,7 @@ def main() -> None:
     text, misses = report(pd.DataFrame(results))
     print(text)
     if misses:
-        sys.exit(f"More than {MOST_LOSS} under stock AutoGluon: {'; '.join(misses)}")
+        sys.exit(f"More than {MOST_LOSS} too low: {'; '.join(misses)}")
 
 
 if __name__ == "__main__":

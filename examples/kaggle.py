@@ -20,8 +20,8 @@ from autogluon.tabular import TabularPredictor
 from pandas.tseries.api import guess_datetime_format
 
 from autogluon_case import CASEFeatureGenerator
-from autogluon_case.table.readings.amounts import Amount
 from autogluon_case.table.readings.base import Values
+from autogluon_case.table.readings.quantities import Quantity
 
 _BARE_NUMBER = r"[-+−(]?[\d.,'’\s]*\d\)?"
 _PLAIN_INTEGER = r"-?[0-9]+"
@@ -135,9 +135,10 @@ def respelt(frame: pd.DataFrame, label: str, args: argparse.Namespace) -> pd.Dat
     for name, cells in columns.items():
         # CASE reads a feature's unit or currency itself, and "5 stars" is a class.
         may_have_unit = name == label and cells.nunique() > _MOST_UNIT_CLASSES
-        found = Amount.of(Values.of(cells)) if may_have_unit else None
+        found = Quantity.of(Values.of(cells)) if may_have_unit else None
         if len(cells) and (found or cells.str.fullmatch(_BARE_NUMBER).all()):
-            parsed = {m: replace(found or Amount(), point=m).numbers(cells)[:, 0] for m in ".,"}
+            ways = {mark: replace(found or Quantity(), point=mark) for mark in ".,"}
+            parsed = {mark: way.exact(way.numbers(cells)) for mark, way in ways.items()}
             readings[name] = {m: n for m, n in parsed.items() if np.isfinite(n).all()}
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     decimal = marks.pop() if len(marks) == 1 else args.decimal

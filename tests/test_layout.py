@@ -9,7 +9,7 @@ import pytest
 import autogluon_case
 
 ROOT = Path(autogluon_case.__file__).parent
-LAYERS = ["storage", "table", "engine", "encoders", "heads", "planning", "estimators"]
+LAYERS = ["storage", "table", "compat", "engine", "encoders", "heads", "planning", "estimators"]
 LAYERS += ["inspection", "training", "plugin"]
 
 

@@ -14,8 +14,6 @@ from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import text_hashes
-from autogluon_case.table.readings.amounts import Amount
-from autogluon_case.table.readings.old import OneUnit
 from autogluon_case.table.sentences import cell_sentences
 from autogluon_case.table.spec import Table
 
@@ -76,5 +74,5 @@ def cell_hashes(table: Table, columns: list[str]) -> np.ndarray:
 
 def cell_numbers(table: Table, columns: list[str]) -> np.ndarray:
     gaps = np.full(len(table), np.nan)
-    amounts = [n for n in columns if isinstance(table.spec[n].reading, Amount | OneUnit)]
+    amounts = [n for n in columns if table.spec[n].reading.is_amount]
     return np.column_stack([table.numbers(n)[:, 0] if n in amounts else gaps for n in columns])

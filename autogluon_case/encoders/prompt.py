@@ -81,7 +81,8 @@ class Prompt:
         row_format = self.row_format()
         queries = (ids for chunk in table.chunks() for ids in row_format.queries(chunk))
         described = ((row_key(ids, self.seed), len(ids)) for ids in queries)
-        keys, lengths = np.fromiter(described, np.dtype((np.int64, 2)), len(table)).T
+        pairs: np.ndarray = np.fromiter(described, np.dtype((np.int64, 2)), len(table))
+        keys, lengths = pairs.T
 
         def write(rows: np.ndarray) -> list[Tokens]:
             queries, labels = row_format.queries(table.take(rows)), target.tokens(rows, row_format)

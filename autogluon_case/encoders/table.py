@@ -7,7 +7,6 @@ import numpy as np
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import WHOLE, text_hashes
-from autogluon_case.table.readings.base import FEW_VALUES
 from autogluon_case.table.spec import Table
 
 
@@ -16,7 +15,7 @@ from autogluon_case.table.spec import Table
 class TableEncoder:
     """``levels`` has the hashes of each column's repeated values. Any other value becomes 0.
 
-    In a column of numbers, those are its stray words, such as "free".
+    In a column of numbers, those are its stray words, bounds and ranges, such as "free".
     """
 
     levels: dict[str, np.ndarray]
@@ -27,13 +26,13 @@ class TableEncoder:
     def fit(cls, table: Table) -> "TableEncoder":
         levels, columns = {}, sorted(table.spec.columns.items())
         for name, column in columns:
-            if column.kind == "digit code" or not (
+            if column.kind in ("code", "digit code") or not (
                 column.reading.is_whole_cell or column.kind == "vector"
             ):
                 levels[name] = _repeated(_hashes(table, name, WHOLE))
             elif column.is_number and not column.is_typed:
-                gaps = table.only([name]).take(np.isnan(table.numbers(name)[:, 0]))
-                if 1 < len(words := _repeated(_hashes(gaps, name, WHOLE))) <= FEW_VALUES:
+                gaps = table.only([name]).take(np.isnan(table.exact(name)))
+                if len(words := _repeated(_hashes(gaps, name, WHOLE))) > 1:
                     levels[name] = words
         return cls(levels, [name for name, column in columns if column.width])
 

@@ -71,7 +71,8 @@ class ProbeEstimator(EmbeddingParameters):
         if not weight.any():
             raise ValueError("Sample weights must hold at least one non-zero number.")
         budget = Budget().within(self.time_limit)
-        features, table, transformer = budget.for_features(), Table.judge(frame), None
+        features, transformer = budget.for_features(), None
+        table = Table.judge(frame, features.pace("reading the cells"))
         named = table.spec.named(self.columns)
         for doubt in table.spec.doubts():
             logger.warning(doubt)

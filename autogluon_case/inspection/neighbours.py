@@ -15,6 +15,13 @@ _ROWS_AT_ONCE = 2048
 _PAIRS_AT_ONCE = 1 << 24
 
 
+def novelty_by_column(subject: Subject, rows: Any) -> pd.DataFrame:
+    table = subject.table(frame := subject.frame(rows))
+    if not any(column.usual for column in table.spec.columns.values()):
+        raise ValueError("This probe was fitted before release 0.10. Fit it again for by_column.")
+    return pd.DataFrame({name: table.novelty(name) for name in frame}, frame.index)
+
+
 def novelty_of(subject: Subject, rows: Any) -> pd.Series:
     blend, frame = _blend_of(subject), subject.frame(rows)
     if blend.novelty is None:
@@ -24,7 +31,11 @@ def novelty_of(subject: Subject, rows: Any) -> pd.Series:
         )
     parts = (frame.iloc[n : n + _ROWS_AT_ONCE] for n in range(0, len(frame), _ROWS_AT_ONCE))
     found = [blend.novelty_of(subject.blocks(part), len(part)) for part in parts]
-    return pd.Series(np.concatenate([[], *found]), frame.index, name="novelty")
+    novelty, table = np.concatenate([[], *found]), subject.table(frame)
+    for name in frame:  # The heads see only ranks, to which 1e9 is the largest training value.
+        if (column := table.spec[name]).is_number and column.usual:
+            novelty[column.usual.are_far(table.numbers(name)[:, 0])] = 1
+    return pd.Series(novelty, frame.index, name="novelty")
 
 
 def nearest_rows(subject: Subject, rows: Any, among: Any, k: int) -> pd.DataFrame:

@@ -128,6 +128,17 @@ class Budget:
         if self.is_limited and (needed := seconds(self.stopwatch())) > self.left:
             raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
 
+    def pace(self, what: str) -> Callable[[float], bool]:
+        """Return a check that takes the share of some work that is done, and may refuse it."""
+        start = self.clock()
+
+        def check(done: float) -> bool:
+            if done and start + (needed := (self.clock() - start) / done) > self.last_moment:
+                raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
+            return True
+
+        return check
+
     def allow_row(self, seconds: float) -> float:
         if seconds > self.row_seconds:
             raise TimeBudgetError(f"a row takes {1000 * seconds:.2g} ms, too long for infer_limit")

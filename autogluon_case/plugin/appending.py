@@ -177,7 +177,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
             self.__dict__.update(self._known.state)
             return (table := self.spec_.read(X)), None, table
         frame, labels = priming_rows(X, task.labels, self.prime_from, self.label)
-        rows = Table.judge(frame)
+        rows = Table.judge(frame, lambda _: task.budget.left > 0)
         self.spec_ = rows.spec
         is_all = self.prime_from is None and len(rows) == len(X)
         return rows, labels, rows if is_all else self.spec_.read(X)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autogluon_case.table.readings.amounts import Amount
+from autogluon_case.compat.amounts import Amount
+from autogluon_case.compat.dates import DoubtfulDates
 from autogluon_case.table.readings.base import with_texts
-from autogluon_case.table.readings.dates import Dates, DoubtfulDates
+from autogluon_case.table.readings.dates import Dates
 from autogluon_case.table.readings.flags import Flag
 from autogluon_case.table.readings.lists import Vectors
 from autogluon_case.table.spec import Table

@@ -1,48 +1,52 @@
 """The cells that AutoGluon's own generator gets: as they came, unless it would crash or drift."""
 
+import operator
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from autogluon_case.storage.state import record
-from autogluon_case.table.cells import WHOLE, cell_text, column_texts
+from autogluon_case.table.cells import TYPED, WHOLE, cell_text, column_texts
 from autogluon_case.table.readings.dates import Dates
 from autogluon_case.table.readings.flags import Flag
 from autogluon_case.table.readings.lists import Vectors
 from autogluon_case.table.spec import Table
 
-_TYPED = "iufbMm"
-_MOST_SPELLINGS = 10_000
+_MOST_SPELLINGS, _LONGEST = 10_000, 200
 _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 
 
 @record("stock cells")
 @dataclass(frozen=True)
 class StockCells:
-    """Gives a cell that comes in another type than at fit the form that its column had then.
+    """Gives a cell that comes in another type or spelling than at fit the form that it had then.
 
-    ``are_texts`` tells, of each column that was not typed, whether it held only strings. For those
-    of flags, numbers and dates, ``spellings`` pairs meanings with cells, the commonest last.
+    ``are_texts`` tells, of each column that was not typed, whether it held only strings.
+    ``spellings`` has the meaning of each cell that recurred, the cell, and whether no other cell
+    had that meaning. The commonest come last.
     """
 
     are_texts: dict[str, bool]
-    spellings: dict[str, list[tuple[Any, Any]]]
+    spellings: dict[str, list[tuple[Any, Any, bool]]]
 
     @classmethod
     def fit(cls, X: pd.DataFrame, table: Table) -> "StockCells":
-        untyped = [name for name in X if X[name].dtype.kind not in _TYPED]
+        untyped = [name for name in X if X[name].dtype.kind not in TYPED]
         spellings = {}
-        for name in untyped:
-            if (meanings := _meanings(table, name)) is not None:
-                pairs = pd.DataFrame({"meaning": meanings, "cell": hashable(X[[name]])[name]})
-                counts = pairs.astype(object).value_counts(sort=False).sort_values(kind="stable")
-                counts = (
-                    counts if isinstance(table.spec[name].reading, Flag) else counts[counts > 1]
-                )
-                spellings[name] = counts.index[-_MOST_SPELLINGS:].tolist()
+        for name in (name for name in untyped if table.spec[name].usual):
+            codes, cells = pd.factorize(hashable(X[[name]])[name].to_numpy(object))
+            found, rows, counts = np.unique(codes, return_index=True, return_counts=True)
+            rows, counts = rows[found >= 0], counts[found >= 0]
+            order = np.argsort(counts, kind="stable")[-_MOST_SPELLINGS:]
+            if len(order := order[counts[order] > 1 - (table.spec[name].kind == "flag")]):
+                meanings = pd.Series(_meanings(table.only([name]).take(rows), name, cells))
+                is_alone = ~meanings.duplicated(keep=False)
+                spelt = zip(meanings[order], cells[order], is_alone[order], strict=True)
+                spellings[name] = [each for each in spelt if pd.notna(each[0])]
         return cls({name: _holds_only_text(X[name]) for name in untyped}, spellings)
 
     def __call__(self, X: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -63,30 +67,49 @@ class StockCells:
             if isinstance(reading, Flag):
                 return table.frame[name]
             return None if cells.dtype.kind in "iufb" else table.numbers(name)[:, 0]
-        is_flag, spellings = isinstance(reading, Flag), self.spellings.get(name, [])
-        if not (was_text or spellings) or (was_text and not is_flag and _holds_only_text(cells)):
-            return None
-        values = cells.to_numpy(object, copy=True)
-        is_foreign = np.array([isinstance(value, str) != was_text for value in values], bool)
-        if is_flag:
-            is_foreign = ~cells.astype(object).isin([cell for _, cell in spellings]).to_numpy()
-        if not len(rows := np.flatnonzero(is_foreign & cells.notna().to_numpy())):
-            return None
-        if was_text:
-            foreign = hashable(cells.iloc[rows].to_frame(), is_whole=True)[name]
-            values[rows] = column_texts(foreign, short=False, limit=WHOLE)
-        if spellings:
-            known, meanings = dict(spellings), _meanings(table.only([name]).take(rows), name)
-            values[rows] = [*map(known.get, np.asarray(meanings), values[rows])]
-        return pd.Series(values, cells.index, object)
+        return self._respelt(cells, table.only([name]), name, was_text)
+
+    def _respelt(self, cells: pd.Series, table: Table, name: str, was_text: bool) -> Any:
+        column, (seen, usual, only) = table.spec[name], self._lookups.get(name, (set(), {}, {}))
+        if was_text and column.casing and not (column.was_recased or column.had_markup):
+            cells = column.casing(cells)
+        values = hashable(cells.to_frame(), is_whole=True)[name].to_numpy(object, copy=True)
+        is_flag = isinstance(column.reading, Flag)
+        is_foreign = np.array([is_flag or isinstance(v, str) != was_text for v in values], bool)
+        is_new = cells.notna().to_numpy() & np.array([v not in seen for v in values], bool)
+        if was_text and len(rows := np.flatnonzero(is_new & is_foreign)):
+            values[rows] = column_texts(
+                pd.Series(values[rows], dtype=object), short=False, limit=WHOLE
+            )
+        if seen and len(rows := np.flatnonzero(is_new)):
+            meanings = _meanings(table.take(rows), name, values[rows])
+            for row, meaning in zip(rows, meanings, strict=True):
+                values[row] = (usual if is_foreign[row] else only).get(meaning, values[row])
+        is_same = all(map(operator.is_, values, cells.to_numpy(object)))
+        return cells if is_same else pd.Series(values, cells.index, object)
+
+    @cached_property
+    def _lookups(self) -> dict[str, tuple[set[Any], dict[Any, Any], dict[Any, Any]]]:
+        """Each column's cells, its commonest cell of each meaning, and those that were alone."""
+        return {
+            name: (
+                {cell for _, cell, _ in spelt},
+                {meaning: cell for meaning, cell, _ in spelt},
+                {meaning: cell for meaning, cell, is_alone in spelt if is_alone},
+            )
+            for name, spelt in self.spellings.items()
+        }
 
 
-def _meanings(table: Table, name: str) -> np.ndarray | None:
-    """Return a value that all spellings of a cell share, if its column has such values."""
+def _meanings(table: Table, name: str, cells: np.ndarray) -> list[Any]:
+    """Return a value that all spellings of a cell share, or NaN."""
     reading = table.spec[name].reading
     if isinstance(reading, Flag):
-        return table.frame[name].to_numpy(object)
-    return table.numbers(name)[:, 0] if reading.is_whole_cell else None
+        return table.frame[name].tolist()
+    exact = table.exact(name) if reading.is_whole_cell else np.full(len(cells), np.nan)
+    texts = column_texts(pd.Series(cells, dtype=object), short=False, limit=_LONGEST + 1)
+    keys = (" ".join(text.lower().split()) if len(text) <= _LONGEST else np.nan for text in texts)
+    return [key if x != x else x for key, x in zip(keys, exact.tolist(), strict=True)]
 
 
 def _holds_only_text(cells: pd.Series) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from autogluon_case.estimators.probe import ProbeEstimator
 from autogluon_case.inspection.doubts import doubted_labels
-from autogluon_case.inspection.neighbours import nearest_rows, novelty_of
+from autogluon_case.inspection.neighbours import nearest_rows, novelty_by_column, novelty_of
 from autogluon_case.inspection.probes import EstimatorSubject
 from autogluon_case.inspection.report import TextReport, report_on
 from autogluon_case.inspection.subject import Subject
@@ -22,9 +22,12 @@ def text_report(predictor: Any, train: Any, y: Any = None) -> TextReport:
     return report_on(_subject(predictor), train, y)
 
 
-def novelty(predictor: Any, rows: Any) -> pd.Series:
-    """From 0 to 1, how unlike the training rows each is. About 5% of rows like them pass 0.95."""
-    return novelty_of(_subject(predictor), rows)
+def novelty(predictor: Any, rows: Any, by_column: bool = False) -> pd.Series | pd.DataFrame:
+    """From 0 to 1, how unlike the training rows each is. About 5% of rows like them pass 0.95.
+
+    With ``by_column``, it returns a frame that has the same figure for each cell.
+    """
+    return (novelty_by_column if by_column else novelty_of)(_subject(predictor), rows)
 
 
 def similar_rows(predictor: Any, rows: Any, among: Any, k: int = 5) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import sys
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -15,6 +16,7 @@ import pandas as pd
 MAX_CELL_CHARS = 4096
 LONG_CELL_CHARS = 100_000  # For the encoders that are cheap enough to read on.
 WHOLE = 1 << 40
+TYPED = "iufbMm"  # The kinds of dtype that hold numbers, flags, dates or durations.
 _MAX_ITEMS = 256
 _FLOAT32 = np.finfo(np.float32)
 _EXACT_IN_FLOAT32 = 2**24
@@ -79,6 +81,8 @@ def _number_text(value: Any, short: bool) -> str:
         return str(float(value))
     if value == int(value) and abs(value) < (_EXACT_IN_FLOAT32 if short else 1e20):
         return str(int(value))
+    if abs(value) > sys.float_info.max:
+        return f"{Decimal(int(value)):.7g}"
     number = float(value)
     if float(_FLOAT32.tiny) < abs(number) < float(_FLOAT32.max):
         # Only the digits that float32 keeps, so that float32 and float64 columns read alike.

@@ -26,7 +26,7 @@ _POSTCODE = re.compile(r"\d{5}|\d{6}")
 _WORD = re.compile(r"[^\W\d_]{2,}|[^\x00-\x7f]")
 _RUN = re.compile(r"[^\W_]+")
 _LETTERS = r"(?:[a-z]+|[A-Z]+|(?:[A-Z][a-z]{2,})+)?"
-_ORDERLY_RUN = re.compile(rf"{_LETTERS}(?:\d+{_LETTERS})?")  # anna84, but not 3fa85f64.
+_ORDERLY_RUN = re.compile(rf"{_LETTERS}(?:\d+{_LETTERS})?|\d+(?:x\d+)+")  # anna84, not 3fa85f64.
 _SPEAKABLE = re.compile(r"(?=[a-z]*[aeiouy])(?![a-f]+(?![a-z]))[a-z]{3,}|[^\x00-\x7f]")
 _FLAGS = {"true", "false", "yes", "no", "nan", "na", "n/a", "none", "null"}
 

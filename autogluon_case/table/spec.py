@@ -1,23 +1,28 @@
 """The spec of a table: how each column is read. It is made once, at fit, and saved."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from autogluon_case.storage.state import record
-from autogluon_case.table.cells import MAX_CELL_CHARS, column_texts
+from autogluon_case.table.cells import MAX_CELL_CHARS, TYPED, column_texts
 from autogluon_case.table.column import Column
 from autogluon_case.table.frames import cell_hashes, joined_hashes, sample_rows, select
 from autogluon_case.table.kinds import Kind
-from autogluon_case.table.readings.base import EXACT, FEW_VALUES, Reading
-from autogluon_case.table.readings.dates import HOW_TO_SETTLE, DoubtfulDates
+from autogluon_case.table.readings.base import EXACT, FEW_VALUES, Reading, is_placeholder
+from autogluon_case.table.usual import CHARS
+
+logger = logging.getLogger("autogluon.case")
 
 MAX_AUTO_COLUMNS = 24
 _CHUNK_ROWS = 2048
-_TEXT = Column("words")
+_CHECKED_ROWS = 200
+_TEXT, _UNREAD = Column("words"), Column("identifier")
 
 Names = Sequence[str] | None
 
@@ -32,9 +37,17 @@ class TableSpec:
 
     def read(self, frame: pd.DataFrame) -> "Table":
         """The one way in for new rows. Markup would be unescaped again by a second pass."""
-        return Table(
-            _with(frame, {n: self[n].tidy(c) for n, c in frame.items() if n in self}), self
-        )
+        tidy = {name: self[name].tidy(cells) for name, cells in frame.items() if name in self}
+        table = Table(_with(frame, tidy), self)
+        for name in tidy.keys() - self._warned:
+            if warning := table.change_in(name):
+                self._warned.add(name)
+                logger.warning(warning)
+        return table
+
+    @cached_property
+    def _warned(self) -> set[str]:
+        return set()
 
     def __contains__(self, name: object) -> bool:
         return name in self.columns
@@ -72,11 +85,8 @@ class TableSpec:
         return None if isinstance(columns, str | None) else self.choose(columns)
 
     def doubts(self) -> list[str]:
-        return [
-            f"Column {name!r} may have the day or the month first, so only its year and its two "
-            f"other numbers are read. {HOW_TO_SETTLE}"
-            for name in self.read_as(DoubtfulDates)
-        ]
+        doubts = {name: self[name].reading.doubt() for name in self.read_as(Reading)}
+        return [f"Column {name!r} {doubt}" for name, doubt in doubts.items() if doubt]
 
     def free_texts(self, among: Sequence[str]) -> list[str]:
         """All but the categories, whose cells mean something only as a whole."""
@@ -88,7 +98,7 @@ class TableSpec:
 
     def amounts(self, among: Names = None) -> list[str]:
         """The columns that hold numbers without being typed so."""
-        kinds: list[Kind] = ["number", "code", "flag", "words", "ids", "vector"]
+        kinds: list[Kind] = ["number", "digit code", "code", "flag", "words", "ids", "vector"]
         names = sorted(self.of_kinds(*kinds, among=among))
         return [name for name in names if self[name].width and not self[name].is_typed]
 
@@ -103,10 +113,21 @@ class Table:
     _hashed: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def judge(cls, frame: pd.DataFrame) -> "Table":
-        judged = {name: Column.judge(cells) for name, cells in frame.items()}
-        spec = TableSpec({name: column for name, (column, _) in judged.items()})
-        return cls(_with(frame, {name: cells for name, (_, cells) in judged.items()}), spec)
+    def judge(
+        cls, frame: pd.DataFrame, has_time: Callable[[float], bool] = lambda done: True
+    ) -> "Table":
+        """``has_time`` is told what share is done. Where it says no, a column is left unread."""
+        untyped = [name for name in frame if frame[name].dtype.kind not in TYPED]
+        done = {name: number / len(untyped) for number, name in enumerate(untyped)}
+        judged = {}
+        for name, cells in frame.items():
+            is_late = name in done and not has_time(done[name])
+            judged[name] = (_UNREAD, cells, None) if is_late else Column.judge(cells)
+        spec = TableSpec({name: column for name, (column, _, _) in judged.items()})
+        parsed = {name: found for name, (_, _, found) in judged.items() if found is not None}
+        return cls(
+            _with(frame, {name: cells for name, (_, cells, _) in judged.items()}), spec, parsed
+        )
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -136,7 +157,7 @@ class Table:
         cells = self.frame[name]
         if not self.spec[name].is_number:
             return cell_hashes(cells)
-        numbers = self.numbers(name)[:, 0]
+        numbers = self.exact(name)
         with np.errstate(over="ignore", invalid="ignore"):
             alike = np.where(numbers % 1 == 0, numbers, numbers.astype(np.float32))
         hashes, gaps = pd.util.hash_array(alike + 0.0), ~(np.abs(numbers) < EXACT)
@@ -168,7 +189,7 @@ class Table:
 
     def spelt(self, name: str, short: bool = False, limit: int = MAX_CELL_CHARS) -> list[str]:
         """A column of numbers or dates in one spelling. Its other cells stay as they are."""
-        numbers = self.numbers(name)[:, 0]
+        numbers = self.exact(name)
         texts = self.spec[name].reading.spell(numbers, short)
         gaps = np.flatnonzero(~(np.abs(numbers) < EXACT))
         others = column_texts(self.frame[name].iloc[gaps], short=short, limit=limit)
@@ -181,6 +202,40 @@ class Table:
         if name not in self._parsed:
             self._parsed[name] = self.spec[name].numbers(self.frame[name])
         return self._parsed[name]
+
+    def exact(self, name: str) -> np.ndarray:
+        """Return the number of each cell that is no more than one number or date, and else NaN."""
+        return self.spec[name].reading.exact(self.numbers(name))
+
+    def novelty(self, name: str) -> np.ndarray:
+        """Return, from 0 to 1, how unlike the column's training cells each cell is."""
+        column = self.spec[name]
+        if (usual := column.usual) is None or column.kind == "identifier":
+            return np.zeros(len(self))
+        if usual.words is None:
+            return usual.novelty(column.values(self.frame[name]))
+        return usual.novelty(usual.new_words(self.texts(name, limit=CHARS)))
+
+    def change_in(self, name: str) -> str:
+        """Return a warning if many of a column's cells cannot be read as they were at fit."""
+        column, cells = self.spec[name], self.frame[name]
+        is_typed = column.is_typed and cells.dtype.kind in TYPED
+        if (usual := column.usual) is None or is_typed or column.kind in ("identifier", "constant"):
+            return ""
+        some = cells.iloc[:: 1 + len(cells) // _CHECKED_ROWS]
+        texts = [text.strip() for text in column_texts(some, short=False, limit=CHARS)]
+        filled = [n for n, text in enumerate(texts) if text and not is_placeholder(text)]
+        if usual.words is None:
+            are_unread = np.isnan(column.values(some))
+        else:
+            are_unread = usual.are_unread(texts, column.minds_capitals)
+        unread = [texts[n] for n in filled if are_unread[n]]
+        if not usual.is_exceeded(len(unread), len(filled)):
+            return ""
+        return (
+            f"Column {name!r} has changed since the fit: {len(unread) / len(filled):.0%} of its "
+            f"cells cannot be read as they were then, such as {unread[0][:60]!r}."
+        ) + column.reading.advice(unread[0])
 
 
 def _with(frame: pd.DataFrame, tidy: dict[str, pd.Series]) -> pd.DataFrame:

@@ -56,7 +56,7 @@ class CASEEnsembleModel(Stored, GreedyWeightedEnsembleModel):
             share, self.reason = self._share_held(rows, probe, free[probe] == 1)
             weights = share * np.eye(len(names))[probe] + (1 - share) * free
             self.base_model_names, self.weights_ = self.remove_zero_weight_models(names, weights)
-            self.model.weights_ = self.weights_
+            rows.selection.weights_ = self.weights_
             self.features = self._set_stack_columns(self.base_model_names)
         return None
 

@@ -38,7 +38,8 @@ class Reading:
     """As text alone. A subclass finds more in the cells."""
 
     width = 0  # Of ``numbers``.
-    is_whole_cell = False  # The first number says all that a cell does.
+    is_whole_cell = False  # The first number says all that a cell does, or ``exact`` tells not.
+    is_amount = False
 
     def tidy(self, cells: pd.Series) -> pd.Series:
         """The cells in one spelling. It runs once, as a frame comes in."""
@@ -47,6 +48,22 @@ class Reading:
     def numbers(self, cells: pd.Series) -> np.ndarray:
         """A row for each cell, with NaN for what it does not hold."""
         return np.empty((len(cells), 0))
+
+    def exact(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the first numbers, with NaN for a cell that says more, as a range does."""
+        return numbers[:, 0]
+
+    def may_be_codes(self, values: "Values") -> bool:
+        """Tell whether the cells could as well be codes or versions, and are to be read so too."""
+        return False
+
+    def doubt(self) -> str:
+        """Return what to tell of a column that could be read otherwise, after its name."""
+        return ""
+
+    def advice(self, cell: str) -> str:
+        """Return what to add to the warning that this cell could not be read."""
+        return ""
 
     def spell(self, numbers: np.ndarray, short: bool) -> list[str]:
         """Cells as plain text, from their first numbers, if those are whole cells. NaN is ""."""
@@ -76,7 +93,9 @@ class Values:
 
     @property
     def sample(self) -> list[str]:
-        return self.texts[:SAMPLE]
+        """Some distinct texts, among which are all that a hundredth of the rows have."""
+        common = np.flatnonzero(self.counts[SAMPLE:] * 100 >= self.counts.sum()) + SAMPLE
+        return self.texts[:SAMPLE] + [self.texts[number] for number in common]
 
     @property
     def rows(self) -> list[str]:
@@ -90,6 +109,11 @@ class Values:
     def telling(self) -> list[str]:
         """The sample, less the ways of writing that nothing is known."""
         return [text for text in self.sample if not is_placeholder(text)]
+
+    @property
+    def n_telling(self) -> int:
+        """The number of rows that hold more than a placeholder."""
+        return int(self.counts[[not is_placeholder(text) for text in self.texts]].sum())
 
 
 def is_placeholder(text: str) -> bool:
@@ -111,11 +135,10 @@ def parse_cells(
     function: Callable[[str], Sequence[float] | float], cells: pd.Series, width: int, limit: int
 ) -> np.ndarray:
     """``function`` gives ``width`` numbers. It is called once for each distinct text."""
-    places: dict[str, int] = {}
     texts = column_texts(cells, short=False, limit=limit)
-    codes = [places.setdefault(text, len(places)) for text in texts]
-    found = np.array([function(text.strip()) for text in places], dtype=float)
-    return found.reshape(len(places), width)[codes]
+    places = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+    found = np.array([*map(function, map(str.strip, places))], dtype=float)
+    return found.reshape(len(places), width)[[*map(places.__getitem__, texts)]]
 
 
 def with_texts(cells: pd.Series, texts: Sequence[object]) -> pd.Series:

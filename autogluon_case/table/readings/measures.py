@@ -3,15 +3,15 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from autogluon_case.storage.state import record
-from autogluon_case.table.readings import units
+from autogluon_case.table.readings import numerals, vocabulary
 from autogluon_case.table.readings.base import Values, each_distinct, parse_cells
-from autogluon_case.table.readings.numerals import decimal_point, number_of
 
 _LONGEST = 512
 _SHORT_CHARS = 200  # Longer text is prose, whose numbers are of anything.
@@ -20,20 +20,31 @@ _FEWEST_ROWS, _LEAST_SHARE = 5, 0.1
 _SAME_SHARE = 0.8
 _LEAST = ", least"
 _DIGIT = re.compile(r"\d")
-_CURRENCY = re.compile(units.CURRENCY)
+_CURRENCY = re.compile(vocabulary.CURRENCY)
 _TOKEN = re.compile(
     r"\d+(?:[.,]\d+)*|fl\.? ?oz|sq\.? ?[a-z]+|km/h|m[23]\b|[a-z]+[²³]?|[^\W\d_]+|''|[^\w\s:=#()-]"
 )
+_MONEY, _DASH = rf"(?:{vocabulary.CURRENCY}\s?)", f"[{numerals.MINUS}]"
+# A dash after a word or a number joins them, and a year in brackets is no loss.
+_NEGATIVE = re.compile(
+    rf"(?<![^\s(:=,;])(?<![\d%]\s)(?:{_DASH}({_MONEY}?)|({_MONEY}){_DASH})(?=\d)(?!(?:19|20)\d\d\b)"
+    rf"|\(({_MONEY}?)(?=(?:(?<={vocabulary.CURRENCY})[\d.,]+|[\d.,]+[.,]\d\d)\))"
+    rf"|(?<![\d.,])(?=[\d.,]+[.,]\d\d(?:{_DASH}| ?cr)(?![^\s,;.]))(?=\d)"
+)
+_MAY_HAVE_A_SIGN = re.compile(rf"[{numerals.MINUS}(]|cr\b")
+_SIGN = "\0"
+_MOST_POSITIONS = 4
 _SOMETIMES_WORDS = frozenset(("in", "d", "s", "t", "y", "b", "st", "'", "’", '"', "”"))
 
 
-@record("measures")
+@record("inner numbers")
 @dataclass(frozen=True)
 class Measures:
-    """A key names what is measured and, where that is needed, the word beside it."""
+    """A key names what is measured and the word beside it, or a position in a cell of no words."""
 
     keys: list[str]
     point: str
+    has_versions: bool = False
 
     @classmethod
     def of(cls, values: Values) -> "Measures | None":
@@ -42,8 +53,8 @@ class Measures:
         if not rows or np.median([len(text) for text in rows]) > _SHORT_CHARS:
             return None
         rows = [text[:_LONGEST] for text in rows]
-        point = decimal_point(rows)
-        found = each_distinct(lambda text: _find(text, point), rows)
+        measures = cls([], numerals.decimal_point(rows)[0], numerals.has_versions(rows))
+        found = each_distinct(measures._find, rows)
         counts = Counter(key for row in found for key in row)
         fewest = max(_FEWEST_ROWS, _LEAST_SHARE * len(rows))
         common = {
@@ -69,55 +80,74 @@ class Measures:
             )
             if is_new and len(kept) < _MOST_OF_A_COLUMN:
                 kept[key] = common[key]
-        return cls(list(kept), point) if kept else None
+        return replace(measures, keys=list(kept)) if kept else None
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
         def wanted(text: str) -> list[float]:
-            found = _find(text, self.point)
+            found = self._find(text)
             return [found.get(key, math.nan) for key in self.keys]
 
         return parse_cells(wanted, cells, len(self.keys), _LONGEST)
 
-
-def _find(text: str, point: str) -> dict[str, float]:
-    """Each number under several keys. Of numbers with one key the largest stays, or the least."""
-    found: dict[str, float] = {}
-    if not _DIGIT.search(text):
+    def _find(self, text: str) -> dict[str, float]:
+        """Return each number under several keys. Of those with one key, the largest stays."""
+        found: dict[str, float] = {}
+        if not _DIGIT.search(text):
+            return found
+        text = text.casefold()
+        if self.has_versions and (version := numerals.DOTTED.search(text)):
+            parts = [float(part[:9]) for part in version[0].split(".")[:3]]
+            found = {f"version {place}": part for place, part in enumerate(parts)}
+            found["version"] = sum(part / 1e5**place for place, part in enumerate(parts)) + 1
+        signed = text
+        if _MAY_HAVE_A_SIGN.search(text):
+            signed = _NEGATIVE.sub(lambda sign: "".join(sign.groups("")) + _SIGN, text)
+        tokens, inner = ["", *_TOKEN.findall(signed), "", "", "", ""], []
+        for place, digits in enumerate(tokens):
+            if digits[:1].isdecimal() and math.isfinite(number := self._number(digits)):
+                is_negative = tokens[place - 1] == _SIGN
+                after = place + 1 + (is_negative and tokens[place + 1] == "cr")
+                around = tokens[place - 1 - is_negative], *tokens[after : after + 3]
+                size, keys = _keys(around, digits + around[1] in text)
+                inner.append(number := number * (-size if is_negative else size))
+                least = keys[0] + _LEAST
+                if keys[0] == "#" and len(digits) == 4 and 1900 <= number < 2100:
+                    keys = (*keys, "year")
+                for key in keys:
+                    if key not in found or number > found[key]:
+                        found[key] = number
+                if least not in found or number < found[least]:
+                    found[least] = number
+        if len(inner) > 1 and all(len(t) < 2 or vocabulary.known(t) for t in tokens if t.isalpha()):
+            found |= dict(zip(map(str, range(_MOST_POSITIONS)), inner, strict=False))
         return found
-    text = text.casefold()
-    tokens = ["", *_TOKEN.findall(text), "", "", ""]
-    for place, digits in enumerate(tokens):
-        if digits[:1].isdecimal() and math.isfinite(number := _number(digits, point)):
-            before, *after = tokens[place - 1], *tokens[place + 1 : place + 4]
-            what, size, after = _unit(before, after, is_joined=digits + after[0] in text)
-            number *= size
-            keys = [what]
-            keys += [f"{what} {after[0]}"] * after[0].isalpha() + [
-                f"{before} {what}"
-            ] * before.isalpha()
-            keys += ["year"] * (what == "#" and len(digits) == 4 and 1900 <= number < 2100)
-            for key in keys:
-                found[key] = max(number, found.get(key, number))
-            found[what + _LEAST] = min(number, found.get(what + _LEAST, number))
-    return found
+
+    def _number(self, digits: str) -> float:
+        if digits.isdecimal():
+            return float(digits)
+        number = numerals.reader(self.point)(digits)
+        return numerals.reader(numerals.OTHER[self.point])(digits) if math.isnan(number) else number
 
 
-def _number(digits: str, point: str) -> float:
-    number = number_of(digits, point)
-    return number_of(digits, "," if point == "." else ".") if math.isnan(number) else number
+@lru_cache(maxsize=1 << 14)
+def _keys(around: tuple[str, ...], is_joined: bool) -> tuple[float, tuple]:
+    """Return the size of a number's unit and its keys, from the tokens around it."""
+    what, size, after = _unit(before := around[0], [*around[1:]], is_joined)
+    named = [f"{what} {after[0]}"] * after[0].isalpha() + [f"{before} {what}"] * before.isalpha()
+    return size, (what, *named)
 
 
 def _unit(before: str, after: list[str], is_joined: bool) -> tuple[str, float, list[str]]:
     """What a number measures, or "#"; its unit's size; and the tokens that are left after it."""
     is_money = bool(_CURRENCY.fullmatch(before))
-    times = units.MULTIPLES.get(after[0], 1.0)
-    if times > 1 and (is_money or _CURRENCY.fullmatch(after[1]) or not units.known(after[0])):
+    times = vocabulary.multiples("en").get(after[0], 1.0)
+    if times > 1 and (is_money or _CURRENCY.fullmatch(after[1]) or not vocabulary.known(after[0])):
         after = after[1:]
     else:
         times = 1.0
     if is_money:
         return before, times, after
-    if (sizes := units.known(after[0])) and (is_joined or after[0] not in _SOMETIMES_WORDS):
+    if (sizes := vocabulary.known(after[0])) and (is_joined or after[0] not in _SOMETIMES_WORDS):
         what = "rank" if "rank" in sizes else next(iter(sizes))
         return what, times * sizes[what], after[1:]
     return "#", times, after

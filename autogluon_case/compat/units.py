@@ -1,4 +1,4 @@
-"""Units as tables spell them: in any case, so that "750ML" is no megalitre."""
+"""The units and multiples that formats 6 to 8 know."""
 
 import re
 from functools import lru_cache

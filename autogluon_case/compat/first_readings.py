@@ -24,7 +24,7 @@ class OneUnit(Reading):
     unit: str
     point: str
 
-    width = 1
+    width, is_amount = 1, True
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
         if cells.dtype.kind in "iuf":
