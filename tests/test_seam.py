@@ -13,9 +13,11 @@ import pandas as pd
 import pytest
 import threadpoolctl
 import torch
+from autogluon.common.utils.validation_structure import ValidationStructure
 from autogluon.features.generators import AutoMLPipelineFeatureGenerator, BulkFeatureGenerator
 from autogluon.tabular import TabularPredictor
 from autogluon.tabular.learner import DefaultLearner
+from sklearn.model_selection import TimeSeriesSplit
 
 import autogluon_case
 from autogluon_case import CASEPredictor, CellFeatureGenerator, prompt_text
@@ -199,6 +201,9 @@ def test_positive_class_does_not_swap_names(fit):
     assert all(line.endswith("fish") == (line.split()[-4] in tiny.FISH) for line in lines)
 
 
+STRUCTURES = set(ValidationStructure.__dataclass_fields__)
+
+
 def dated(n=200):
     """``place`` names the row's day, of 20."""
     day = np.random.default_rng(0).permutation(n) % 20
@@ -236,11 +241,21 @@ def test_a_structured_holdout_stays_out_of_the_context(fit, generator, structure
     ],
 )
 def test_rotating_folds_leave_only_rows_that_all_learn_from(fit, init, options, allowed):
+    if not STRUCTURES.issuperset(options.get("validation_structure", ())):
+        pytest.skip("this release of AutoGluon lacks the option")
     train = dated().assign(half=lambda rows: rows["day"] % 2)
     predictor = fit(train, init=init, **{"num_bag_folds": 2} | options)
     assert days_in_context(predictor) <= allowed
     assert bool(days_in_context(predictor)) == bool(allowed)
     assert "case_0" in predictor.features("transformed")
+
+
+@pytest.mark.skipif("splitter" not in STRUCTURES, reason="it came with AutoGluon 1.6.4")
+@pytest.mark.parametrize(("folds", "last_day"), [(0, 13), (2, 6)])
+def test_what_a_splitter_holds_out_stays_out_of_the_context(fit, folds, last_day):
+    options = {"validation_structure": {"splitter": TimeSeriesSplit(2)}, "num_bag_folds": folds}
+    predictor = fit(dated().sort_values("day"), **options)
+    assert 0 < max(days_in_context(predictor)) <= last_day
 
 
 def test_folds_that_are_only_stratified_keep_the_context(fit):
