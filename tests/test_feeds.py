@@ -74,6 +74,8 @@ def test_case_spacing_and_an_added_unit_change_nothing(probe, predictor, change,
 def test_case_that_told_cells_apart_at_fit_still_does():
     cells = ["us"] * 200 + ["US", "Them", "Them"]
     assert table_of(cells).texts("x") == cells
+    fuels = ["Petrol", "Diesel"] * 99 + ["LPG"]
+    assert table_of(fuels).texts("x") == fuels
     shouts = [name.upper() if n % 5 == 0 else name for n, name in enumerate(tiny.made_up(99, 3))]
     assert table_of(shouts).spec.read(pd.DataFrame({"x": ["NEW ONE"]})).texts("x") == ["NEW ONE"]
 

@@ -71,7 +71,7 @@ class StockCells:
 
     def _respelt(self, cells: pd.Series, table: Table, name: str, was_text: bool) -> Any:
         column, (seen, usual, only) = table.spec[name], self._lookups.get(name, (set(), {}, {}))
-        if was_text and column.casing and not (column.was_recased or column.had_markup):
+        if was_text and column.casing and column.casing.is_sure and not column.had_markup:
             cells = column.casing(cells)
         values = hashable(cells.to_frame(), is_whole=True)[name].to_numpy(object, copy=True)
         is_flag = isinstance(column.reading, Flag)

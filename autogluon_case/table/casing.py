@@ -37,6 +37,7 @@ class Casing:
     other: int
     foreign: list[str]
     is_closed: bool = False  # Nearly all cells recur, so one in any style is looked up.
+    is_sure: bool = False  # No cell at fit was in a foreign style.
 
     @classmethod
     def of(cls, values: Values, cells: pd.Series) -> "Casing":
@@ -60,7 +61,10 @@ class Casing:
             if len(styled) <= len(rows) / 4:  # "BMW" beside "Audi" leaves no doubt of "AUDI".
                 n_changed = sum(casing._mended(text, [style]) != text for text in styled)
                 foreign += [style] * (n_changed <= _RARE * len(rows))
-        return replace(casing, foreign=foreign, is_closed=len(values) < 2 * len(recurring))
+        casing = replace(casing, foreign=foreign, is_closed=len(values) < 2 * len(recurring))
+        odd = [text for text in casing._styled(values.texts) if casing._restored(text) != text]
+        own = _bits(text for text in sorted(odd)[:_MOST] if len(text) <= _SHORT)  # Such as "LPG".
+        return replace(casing, cells=own | casing.cells, is_sure=not (odd or n_spaced))
 
     @property
     def restores_capitals(self) -> bool:
@@ -69,12 +73,15 @@ class Casing:
     def __call__(self, cells: pd.Series) -> pd.Series:
         """Return ``cells`` itself, if none of them changes."""
         texts = _texts(cells)
-        odd = {text for style in self.foreign for text in filter(_STYLES[style], texts)}
-        mended = {text: self._restored(text) for text in (set(texts) if self.is_closed else odd)}
+        odd = set(texts) if self.is_closed else self._styled(texts)
+        mended = {text: self._restored(text) for text in odd}
         if all(text == other for text, other in mended.items()):
             return cells
         values = [mended.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
         return pd.Series(values, cells.index, object, cells.name)
+
+    def _styled(self, texts: list[str]) -> set[str]:
+        return {text for style in self.foreign for text in filter(_STYLES[style], texts)}
 
     def _restored(self, text: str) -> str:
         styles = [style for style in self.foreign if _STYLES[style](text)]

@@ -42,7 +42,6 @@ class Column:
     typical: Any = None
     keeps_links: bool = False
     casing: Casing | None = None
-    was_recased: bool = False  # Its casing changed a cell at fit.
     usual: Usual | None = None
 
     @classmethod
@@ -63,7 +62,7 @@ class Column:
         if (keeps_links := type(reading) is Reading) and plain is not cells:
             values = _values(plain := markup.without_markup(cells, keeps_links))
         casing = Casing.of(values, plain) if strips and type(reading) in (Reading, Tags) else None
-        tidy = reading.tidy(cased := casing(plain) if casing else plain)
+        tidy = reading.tidy(casing(plain) if casing else plain)
         values = values if tidy is plain else _values(tidy)
         column = replace(
             _described(values, len(cells), reading),
@@ -71,7 +70,6 @@ class Column:
             had_markup=plain is not cells,
             keeps_links=keeps_links,
             casing=casing,
-            was_recased=cased is not plain,
         )
         return column._with_usual(values, tidy)
 

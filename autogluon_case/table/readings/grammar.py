@@ -17,10 +17,10 @@ STRICT = 2  # The code of "more than". "Less than" has its negative.
 
 _BOUNDS = {
     r"<|under|below|less than": -STRICT,
-    r"≤|<=|=<|up ?to|at most|max\.?|(?:or|and|&) (?:less|fewer|under|below)": -1,
+    r"≤|<=|=<|up ?to|at most|max\.?|(?:or|and|&) (?:less|fewer|under|below|lower)": -1,
     r"ago": -0.5,
     r"~|≈|about|approx\.?|ca?\.": 0.5,
-    r"≥|>=|=>|\+|at least|from|(?:or|and|&) (?:more|over|above|up|older)": 1,
+    r"≥|>=|=>|\+|at least|from|(?:or|and|&) (?:more|over|above|up|older|higher)": 1,
     r">|over|above|more than": STRICT,
 }
 _BOUND = "|".join(_BOUNDS)
@@ -31,7 +31,7 @@ _PLAIN = str.maketrans(
     | dict(zip("＜＞＋（）％〜～", "<>+()%~~", strict=True))
 )
 _IDLE = re.compile(r"(?<=['’′]) ?-(?= ?\0(?:\"|''|”|″))|/-$| old$", re.I)
-_BRACKETS = re.compile(r"([^\0(]*)\(([^()]*\0[^()]*)\)([^\0()]*)|<([^<>]*)>")
+_BRACKETS = re.compile(r"([^\0(]*)\(([^()]*\0[^()]*)\)([^\0()]*)|<([^<>]*)>|\[([^][]*)\]")
 _CELL = re.compile(rf"(?:(?!\+)({_BOUND}) ?(?![a-z]))?(.*?)(?: ?(?<![a-z])({_BOUND}))?", re.I)
 _PLUS = re.compile(r"(\0[a-z]{0,2})\+", re.I)
 _DASH = re.compile(r"(?<=\0)([^\0]*?) ?(?:-|~|\.\.+|(?<![a-z])to(?![a-z])) ?(?=[^\0]*\0)", re.I)

@@ -76,6 +76,6 @@ def has_versions(texts: Sequence[str]) -> bool:
     """Tell whether they hold such as 7.12.29, or 5.10 beside 5.9, as no decimals would stand."""
     dotted = {found for text in texts for found in DOTTED.findall(text)}
     minors = {each.split(".")[1] for each in dotted}
-    is_ragged = {"10", "9"} <= minors and not any(len(m) > 1 and m[0] == "0" for m in minors)
+    is_ragged = "10" in minors and min(map(len, minors)) == 1 and min(minors - {"0"}) >= "1"
     is_long = [each.count(".") > 1 and not STYLES[","].fullmatch(each) for each in dotted]
     return is_ragged or sum(is_long) > len(dotted) / 4

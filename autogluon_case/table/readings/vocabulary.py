@@ -93,7 +93,7 @@ def multiples(language: str) -> dict[str, float]:
 @cache
 def _multiple_words(language: str) -> dict[str, float]:
     if language == LEDGER:
-        return {"CR": -1, "DR": 1, "Dr": 1, "DB": 1}
+        return {"CR": -1, "DR": 1, "DB": 1}
     found = {}
     for count, power, style in product(_COUNTS, range(3, 13), _LENGTHS[:2]):
         text = numbers.format_compact_decimal(
@@ -108,7 +108,8 @@ def _multiple_words(language: str) -> dict[str, float]:
 def spellings(language: str, informal: bool = False) -> frozenset[str]:
     """Return its words exactly as Babel spells them, which tells one language from another."""
     names = (f"{what}-{words.split()[0]}" for what, sizes in MEASURES.items() for words in sizes)
-    more = " ".join(_INFORMAL).split() * (informal and language == "en")
+    loose = {"en": " ".join(_INFORMAL), LEDGER: "cr dr"}.get(language, "") * informal
+    more = f"{loose} {loose.title()} {loose.upper()}".split()
     return frozenset([*_multiple_words(language), *more]).union(
         *(_unit_words(n, language) for n in names)
     )
