@@ -10,6 +10,7 @@ os.environ["MPLBACKEND"] = "Agg"
 # Two workers whose trees each took both cores would spend their time waiting for each other.
 os.environ["AG_CPU_COUNT"] = "1"
 
+import numpy as np
 import pytest
 import torch
 from autogluon.common.utils import utils
@@ -19,7 +20,7 @@ from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
-from autogluon_case.engine import linear, memory
+from autogluon_case.engine import memory
 from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import CausalBackend
@@ -35,10 +36,10 @@ from tests import tiny
 utils.get_package_versions = functools.cache(utils.get_package_versions)
 
 
-# It also takes up to seconds to part a column of word counts into ten bins, and no time for two.
-binning.generate_bins = functools.partial(
-    lambda stock, X, names, ideal_bins: stock(X, names, 2), binning.generate_bins
-)
+# It also takes up to seconds to part one column of word counts into bins of equal size.
+binning.generate_bins = lambda X, names, ideal_bins: {
+    name: np.array([X[name].median(), np.inf]) for name in names
+}
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("quick")
@@ -121,13 +122,6 @@ def _quick_heads(request, monkeypatch):
         monkeypatch.setattr("autogluon_case.heads.forest._ROUNDS", 1)
         monkeypatch.setattr("autogluon_case.heads.covariance._STEPS", 8)
         monkeypatch.setattr("autogluon_case.heads.ridge.SKETCH_ROWS", 64)
-
-
-@pytest.fixture(autouse=True)
-def _no_kernels_for_tiny_models(request, monkeypatch):
-    """oneDNN compiles one for each shape, which takes longer than a tiny model's whole pass."""
-    if request.path.stem not in ("test_engine", "test_int8"):
-        monkeypatch.setattr(linear, "can_pack", lambda device, dtype: False)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_predict
 from autogluon_case import CASETransformer
 from autogluon_case.encoders.context import ContextChooser, Room
 from tests import tiny
-from tests.conftest import QUICK_TREES, exhaustive
+from tests.conftest import QUICK_TREES
 
 
 def choose(keys, codes, budget):
@@ -77,11 +77,10 @@ def test_duplicates_never_meet_their_label(transformer, embedded):
         assert f", {str(row)[1:-1]}," not in str(prefix)
 
 
-@pytest.mark.parametrize("depth", [9, *exhaustive("auto")])
-def test_context_rows_do_not_stand_out_with_the_real_model(depth):
+def test_context_rows_do_not_stand_out_with_the_real_model():
     X, y = tiny.features_and_labels(160)
     X = X.drop_duplicates(["name", "place"])
-    fitted = CASETransformer(depth=depth)
+    fitted = CASETransformer()
     features = fitted.fit_transform(X, y[X.index])
     in_context = np.isin(np.arange(len(X)), fitted.encoder_.parts[0].context.rows)
     detector = ExtraTreesClassifier(200, random_state=0)

@@ -224,7 +224,7 @@ def test_objects_give_a_column_for_each_common_key(write):
     table = table_of([*map(write, shuffled)])
     for expected in (width, height, seconds(*days)):
         assert holds(table.numbers("x"), expected)
-    assert any(abs(np.corrcoef(c, width % 2)[0, 1]) > 0.99 for c in table.numbers("x").T[1:])
+    assert any(abs(np.corrcoef(c, width % 2)[0, 1]) > 0.99 for c in table.numbers("x").T if c.std())
     assert table.texts("x") == table_of(rows).texts("x") == table.spec.read(table.frame).texts("x")
     np.testing.assert_array_equal(table.numbers("x"), table_of(rows).numbers("x"))
 

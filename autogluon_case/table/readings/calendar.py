@@ -131,7 +131,7 @@ def _names(language: str) -> dict[str, int]:
         if kind == "chars"
     ]
     idle += [
-        format_time(datetime.time(), "z zzzz", locale=locale),
+        format_time(datetime.datetime(2000, 1, 1), "z zzzz", locale=locale),
         *(name for _, name in _spelt(locale.days)),
     ]
     names = {
