@@ -61,7 +61,12 @@ def measure(
             **problem.options,
         )
         seconds = time.perf_counter() - start
-        scores = model_scores(predictor, problem.test)
+        try:
+            scores = model_scores(predictor, problem.test)
+        except ValueError:  # Stock AutoGluon refuses a unit in a column of numbers.
+            if contender != "stock":
+                raise
+            return {"score": float("nan"), "seconds": seconds}
         best = predictor.model_best
         return {
             "score": scores[best],

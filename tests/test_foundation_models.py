@@ -31,7 +31,6 @@ def save_checkpoint(path, key, regression):
         network = TabICL(**config)
     else:
         from tabpfn.architectures import tabpfn_v2
-        from tabpfn.model_loading import get_loss_criterion
 
         config = {
             "max_num_classes": 0 if regression else 10,
@@ -43,10 +42,8 @@ def save_checkpoint(path, key, regression):
         parsed = tabpfn_v2.parse_config(config)[0]
         network = tabpfn_v2.get_architecture(parsed)
         if regression:
-            extra = {
-                f"criterion.{k}": v for k, v in get_loss_criterion(parsed).state_dict().items()
-            }
-            extra["criterion.borders"] = torch.linspace(-4, 4, 21)
+            extra = {"criterion.borders": torch.linspace(-4, 4, 21)}
+            extra["criterion.losses_per_bucket"] = torch.zeros(20)
     for weight in network.parameters():
         if not weight.any():  # Layers that start at zero would make predictions constant.
             torch.nn.init.normal_(weight, std=0.3)

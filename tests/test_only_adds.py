@@ -77,7 +77,8 @@ def test_autogluons_generator_makes_what_it_makes_without_us(llama, seed, dtype)
     X = X.astype(dict.fromkeys("abcdefgh", dtype))
     stock, ours = AutoMLPipelineFeatureGenerator(), CASEFeatureGenerator(llama, depth=0)
     for method, rows in (("fit_transform", X[:100]), ("transform", X[100:])):
-        expected = getattr(stock, method)(rows.copy())
+        mix_as_text = rows["i"].map(str, na_action="ignore")  # AutoGluon 1.6.4 fails on a mix.
+        expected = getattr(stock, method)(rows.assign(i=mix_as_text))
         pd.testing.assert_frame_equal(getattr(ours, method)(rows)[expected.columns], expected)
 
 

@@ -14,6 +14,7 @@ SHARES = {
     "features": 1 / 3,
     "last resort": 0.6,  # For layers that pay, and rather than throw work away.
     "fit after trials": 0.1,  # At least, however long dynamic stacking took.
+    "overtime": 3,  # For one model, if none was trained. It has more columns than without us.
     # Of the features' time:
     "n-grams": 1 / 4,  # Of all of it: the probe needs them even if the stock features overran.
     "stock n-grams": 1 / 5,  # Past that they are left out. The probe has its own.

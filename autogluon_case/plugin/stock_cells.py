@@ -25,7 +25,8 @@ _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 class StockCells:
     """Gives a cell that comes in another type or spelling than at fit the form that it had then.
 
-    ``are_texts`` tells, of each column that was not typed, whether it held only strings.
+    ``are_texts`` tells, of each column that was not typed, whether it held strings. All of its
+    cells then become strings, since AutoGluon 1.6.4 cannot sort a mix.
     ``spellings`` has the meaning of each cell that recurred, the cell, and whether no other cell
     had that meaning. The commonest come last.
     """
@@ -36,9 +37,10 @@ class StockCells:
     @classmethod
     def fit(cls, X: pd.DataFrame, table: Table) -> "StockCells":
         untyped = [name for name in X if X[name].dtype.kind not in TYPED]
-        spellings = {}
+        are_texts, spellings = {name: _holds_text(X[name]) for name in untyped}, {}
         for name in (name for name in untyped if table.spec[name].usual):
-            codes, cells = pd.factorize(hashable(X[[name]])[name].to_numpy(object))
+            given = hashable(X[[name]], is_whole=True)[name].to_numpy(object)
+            codes, cells = pd.factorize(_as_texts(given) if are_texts[name] else given)
             found, rows, counts = np.unique(codes, return_index=True, return_counts=True)
             rows, counts = rows[found >= 0], counts[found >= 0]
             order = np.argsort(counts, kind="stable")[-_MOST_SPELLINGS:]
@@ -47,7 +49,7 @@ class StockCells:
                 is_alone = ~meanings.duplicated(keep=False)
                 spelt = zip(meanings[order], cells[order], is_alone[order], strict=True)
                 spellings[name] = [each for each in spelt if pd.notna(each[0])]
-        return cls({name: _holds_only_text(X[name]) for name in untyped}, spellings)
+        return cls(are_texts, spellings)
 
     def __call__(self, X: pd.DataFrame, table: Table) -> pd.DataFrame:
         frame = X.copy(deep=False)
@@ -77,10 +79,7 @@ class StockCells:
         is_flag = isinstance(column.reading, Flag)
         is_foreign = np.array([is_flag or isinstance(v, str) != was_text for v in values], bool)
         is_new = cells.notna().to_numpy() & np.array([v not in seen for v in values], bool)
-        if was_text and len(rows := np.flatnonzero(is_new & is_foreign)):
-            values[rows] = column_texts(
-                pd.Series(values[rows], dtype=object), short=False, limit=WHOLE
-            )
+        values = _as_texts(values) if was_text else values
         if seen and len(rows := np.flatnonzero(is_new)):
             meanings = _meanings(table.take(rows), name, values[rows])
             for row, meaning in zip(rows, meanings, strict=True):
@@ -112,8 +111,17 @@ def _meanings(table: Table, name: str, cells: np.ndarray) -> list[Any]:
     return [key if x != x else x for key, x in zip(keys, exact.tolist(), strict=True)]
 
 
-def _holds_only_text(cells: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(cells.to_numpy(object)[cells.notna()]) in ("string", "empty")
+def _holds_text(cells: pd.Series) -> bool:
+    filled = cells.dropna().tolist()
+    return not filled or any(isinstance(cell, str) for cell in filled)
+
+
+def _as_texts(cells: np.ndarray) -> np.ndarray:
+    """Return a copy in which all but the gaps are strings."""
+    rows = [n for n in np.flatnonzero(pd.notna(cells)) if not isinstance(cells[n], str)]
+    texts = cells.copy()
+    texts[rows] = column_texts(pd.Series(cells[rows], dtype=object), short=False, limit=WHOLE)
+    return texts
 
 
 def _whole_text(value: Any) -> str:

@@ -58,12 +58,13 @@ class CASETrainer(Ensembling):
         return models, fit_options
 
     def stack_new_level_core(self, *args: Any, **options: Any) -> list[str]:
-        """If our work has left too little time for any model, give one the whole limit."""
+        """If our work has left too little time for any model, give one more than stock had."""
         names, job = super().stack_new_level_core(*args, **options), self._job
         if job and job.whole_limit and not self.get_model_names() and self._ran_out_of_time():
             logger.warning("CASE left too little time for any model, so the fit runs overtime.")
             job.is_overtime = True
-            names = super().stack_new_level_core(*args, **options | {"time_limit": job.whole_limit})
+            seconds = SHARES["overtime"] * job.whole_limit
+            names = super().stack_new_level_core(*args, **options | {"time_limit": seconds})
             job.is_overtime = False
         return names
 
