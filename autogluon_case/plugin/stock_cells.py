@@ -154,7 +154,7 @@ def hashable(frame: pd.DataFrame, is_whole: bool = False) -> pd.DataFrame:
                 values[boxed] = (
                     [*map(_whole_text, cells)] if is_whole else column_texts(cells, short=False)
                 )
-                frame[name] = values
+                frame[name] = pd.Series(values, frame.index, object)
     return frame
 
 

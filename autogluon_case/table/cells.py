@@ -81,7 +81,7 @@ def _number_text(value: Any, short: bool) -> str:
         return str(float(value))
     if value == int(value) and abs(value) < (_EXACT_IN_FLOAT32 if short else 1e20):
         return str(int(value))
-    if abs(value) > sys.float_info.max:
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
         return f"{Decimal(int(value)):.7g}"
     number = float(value)
     if float(_FLOAT32.tiny) < abs(number) < float(_FLOAT32.max):

@@ -86,7 +86,7 @@ def joined_hashes(columns: Iterable[np.ndarray], n_rows: int) -> pd.Index:
 def cell_hashes(column: pd.Series) -> np.ndarray:
     """Of whole cells, however long. A list's text is cut, so that would not do."""
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
-        column = column.map(_list_as_text)
+        column = pd.Series([*map(_list_as_text, column)], dtype=object, name=column.name)
     return text_hashes(column_texts(column, short=False, limit=WHOLE))
 
 

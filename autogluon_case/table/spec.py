@@ -242,5 +242,5 @@ def _with(frame: pd.DataFrame, tidy: dict[str, pd.Series]) -> pd.DataFrame:
     changed = {name: cells for name, cells in tidy.items() if cells is not frame[name]}
     frame = frame.copy(deep=False) if changed else frame
     for name, cells in changed.items():
-        frame[name] = cells.array
+        frame[name] = cells
     return frame
