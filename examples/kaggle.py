@@ -22,6 +22,7 @@ from pandas.tseries.api import guess_datetime_format
 from autogluon_case import CASEFeatureGenerator
 from autogluon_case.table.readings.base import Values
 from autogluon_case.table.readings.quantities import Quantity
+from autogluon_case.table.readings.quantity_columns import quantity_of
 
 _BARE_NUMBER = r"[-+−(]?[\d.,'’\s]*\d\)?"
 _PLAIN_INTEGER = r"-?[0-9]+"
@@ -135,7 +136,7 @@ def respelt(frame: pd.DataFrame, label: str, args: argparse.Namespace) -> pd.Dat
     for name, cells in columns.items():
         # CASE reads a feature's unit or currency itself, and "5 stars" is a class.
         may_have_unit = name == label and cells.nunique() > _MOST_UNIT_CLASSES
-        found = Quantity.of(Values.of(cells)) if may_have_unit else None
+        found = quantity_of(Values.of(cells)) if may_have_unit else None
         if len(cells) and (found or cells.str.fullmatch(_BARE_NUMBER).all()):
             ways = {mark: replace(found or Quantity(), point=mark) for mark in ".,"}
             parsed = {mark: way.exact(way.numbers(cells)) for mark, way in ways.items()}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autogluon_case import CASEProbeRegressor, TimeBudgetError, novelty
+from autogluon_case import CASEProbeRegressor, CASETransformer, TimeBudgetError, novelty
 from autogluon_case.planning import budget
 from autogluon_case.plugin.seam import generator_of
 from autogluon_case.table.column import Column
@@ -166,9 +166,10 @@ def dollars():
     return pd.DataFrame(amounts).map("${}".format).add_prefix("x"), amounts[:, -1]
 
 
-def test_an_estimator_refuses_at_once_cells_that_it_cannot_read_in_time(slow_cells):
+@pytest.mark.parametrize("kind", [CASEProbeRegressor, CASETransformer])
+def test_an_estimator_refuses_at_once_cells_that_it_cannot_read_in_time(slow_cells, kind):
     with pytest.raises(TimeBudgetError, match="reading the cells needs about 20 s"):
-        CASEProbeRegressor(time_limit=5).fit(*dollars())
+        kind(time_limit=5).fit(*dollars())
     assert len(slow_cells) == 1
 
 

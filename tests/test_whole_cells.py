@@ -168,7 +168,10 @@ def test_bounds_are_distinct_and_in_order():
 
 
 def test_a_rare_unit_does_not_name_the_column():
-    assert described([*map(str, range(900, 2000, 10)), "300Sq. Yards"]) == "numbers"
+    areas = [*map(str, range(900, 2000, 10))]
+    assert described([*areas, "300Sq. Yards"]) == described([*areas, "34 Perch"]) == "numbers"
+    np.testing.assert_array_equal(read([*areas, "34 Perch"])[-2:], [1990, NAN])
+    assert read([*areas, "$1,500"])[-1] == 1500
 
 
 def test_a_point_in_doubt_is_read_both_ways_and_named():

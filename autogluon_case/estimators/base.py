@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from autogluon_case.planning.budget import Budget
 from autogluon_case.storage.stored import Stored
 from autogluon_case.table.frames import are_records, as_frame, select, to_pandas
 from autogluon_case.table.spec import Table, TableSpec
@@ -23,10 +24,10 @@ def training_frame(X: Any) -> pd.DataFrame:
     return frame
 
 
-def judged(frame: pd.DataFrame, columns: Any) -> Table:
+def judged(frame: pd.DataFrame, columns: Any, budget: Budget | None = None) -> Table:
     """Where ``columns`` is a list, no other column is looked at."""
     named = None if isinstance(columns, str | None) else [str(name) for name in columns]
-    return Table.judge(as_frame(frame, only=named))
+    return Table.judge(as_frame(frame, only=named), (budget or Budget()).pace("reading the cells"))
 
 
 def draw_seed(random_state: Any) -> int:

@@ -19,7 +19,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import ngram_columns
 from autogluon_case.encoders.table import TableEncoder
-from autogluon_case.estimators.base import draw_seed, training_frame
+from autogluon_case.estimators.base import draw_seed, judged, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.hurdle import head_for
@@ -72,7 +72,7 @@ class ProbeEstimator(EmbeddingParameters):
             raise ValueError("Sample weights must hold at least one non-zero number.")
         budget = Budget().within(self.time_limit)
         features, transformer = budget.for_features(), None
-        table = Table.judge(frame, features.pace("reading the cells"))
+        table = judged(frame, None, features)
         named = table.spec.named(self.columns)
         for doubt in table.spec.doubts():
             logger.warning(doubt)

@@ -94,14 +94,16 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     def fit(self, X: Any, y: Any = None) -> "CASETransformer":
         """Choose the context from the rows that have a label, and fit the projection."""
-        table = judged(frame := training_frame(X), self.columns)
-        self.fit_table(table, y)
+        budget = Budget().within(self.time_limit)
+        table = judged(frame := training_frame(X), self.columns, budget)
+        self.fit_table(table, y, budget=budget)
         self._record_columns(X, frame, table.spec)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> pd.DataFrame:
-        table = judged(frame := training_frame(X), self.columns)
-        embedded, _ = self.fit_table(table, y, apply_to=table)
+        budget = Budget().within(self.time_limit)
+        table = judged(frame := training_frame(X), self.columns, budget)
+        embedded, _ = self.fit_table(table, y, apply_to=table, budget=budget)
         self._record_columns(X, frame, table.spec)
         return pd.DataFrame(embedded.columns, frame.index, self.get_feature_names_out())
 

@@ -69,6 +69,7 @@ SECONDS_TO_IMPORT = 4
 SECONDS_TO_LOAD = 2
 # The stock features, our n-grams and the leanest probe are mostly pandas' work, and so in step.
 _FIXED_TIMES_STOCK = 8
+_SECONDS_WORTH_REFUSING = 2  # Less may be a library's first call, and tells nothing of the pace.
 TIMED_ROWS = 256
 _MOST_TRIALS, _TRIAL_SECONDS = 5, 0.3
 
@@ -134,7 +135,8 @@ class Budget:
         start = self.clock()
 
         def check(done: float) -> bool:
-            if done and start + (needed := (self.clock() - start) / done) > self.last_moment:
+            needed = (self.clock() - start) / done if done else 0
+            if needed > max(self.last_moment - start, _SECONDS_WORTH_REFUSING):
                 raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
             return True
 

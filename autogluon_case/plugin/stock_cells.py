@@ -105,7 +105,8 @@ def _meanings(table: Table, name: str, cells: np.ndarray) -> list[Any]:
     reading = table.spec[name].reading
     if isinstance(reading, Flag):
         return table.frame[name].tolist()
-    exact = table.exact(name) if reading.is_whole_cell else np.full(len(cells), np.nan)
+    is_number = reading.is_whole_cell and table.spec[name].kind != "code"  # 5.10 may not be 5.1.
+    exact = table.exact(name) if is_number else np.full(len(cells), np.nan)
     texts = column_texts(pd.Series(cells, dtype=object), short=False, limit=_LONGEST + 1)
     keys = (" ".join(text.lower().split()) if len(text) <= _LONGEST else np.nan for text in texts)
     return [key if x != x else x for key, x in zip(keys, exact.tolist(), strict=True)]

@@ -17,7 +17,8 @@ from autogluon_case.table.readings.flags import Flag
 from autogluon_case.table.readings.lists import CONTAINERS, Tags, Vectors, are_grouped_ids
 from autogluon_case.table.readings.measures import Measures
 from autogluon_case.table.readings.objects import Objects
-from autogluon_case.table.readings.quantities import Digits, Quantity, span_of
+from autogluon_case.table.readings.quantities import Digits, Quantity
+from autogluon_case.table.readings.quantity_columns import quantity_of, span_of
 from autogluon_case.table.readings.vocabulary import TIME
 from autogluon_case.table.usual import Usual
 
@@ -137,7 +138,7 @@ def _reading(values: Values, cells: pd.Series) -> Reading:
         return Tags.of(values, are_typed=True) or Reading()
     if objects := Objects.among(cells, values):
         return objects
-    amount = None if are_grouped_ids(values) else Digits.of(values) or Quantity.of(values)
+    amount = None if are_grouped_ids(values) else Digits.of(values) or quantity_of(values)
     dates = Dates.of(values) if not amount or amount.has_ranges else None  # 2021-04 is no range.
     found = Flag.of(values, cells) or dates or amount or Tags.of(values, are_typed=False)
     return found or Reading()

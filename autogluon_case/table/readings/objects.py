@@ -17,7 +17,7 @@ from autogluon_case.table.cells import LONG_CELL_CHARS, cell_text, text_hashes
 from autogluon_case.table.readings.base import SAMPLE, Reading, Values, agree, is_placeholder
 from autogluon_case.table.readings.dates import Dates
 from autogluon_case.table.readings.lists import CONTAINERS, JOINT, MOST_TAGS, Tags
-from autogluon_case.table.readings.quantities import Quantity
+from autogluon_case.table.readings.quantity_columns import quantity_of
 
 _MOST_KEYS, _DEEPEST = 64, 6
 _LEAST_SHARE = 0.02
@@ -53,7 +53,7 @@ class Objects(Tags):
     @classmethod
     def among(cls, cells: pd.Series, values: Values) -> "Objects | None":
         texts = values.telling
-        is_typed = any(isinstance(cell, dict) for cell in cells.dropna()[:SAMPLE].tolist())
+        is_typed = 2 * sum(isinstance(cell, dict) for cell in cells.tolist()) > values.counts.sum()
         if not is_typed and not agree(sum(_object(text) is not None for text in texts), len(texts)):
             return None
         columns = _by_key(cls().tidy(cells))
@@ -61,7 +61,7 @@ class Objects(Tags):
         for key in sorted(columns, key=lambda key: (-len(columns[key]), key))[:_MOST_KEYS]:
             own = Values.of(columns[key].values())
             if len(columns[key]) >= max(2, _LEAST_SHARE * len(cells)):
-                keys[key] = Dates.of(own) or Quantity.of(own) or Levels.of(own)
+                keys[key] = Dates.of(own) or quantity_of(own) or Levels.of(own)
         return cls(keys={key: reading for key, reading in sorted(keys.items()) if reading})
 
     @property

@@ -1,16 +1,13 @@
 """Cells that are a quantity, however it is written: "$1.2M", "12,50", "<5", "20 - 30 min"."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from operator import mul
 
 import numpy as np
 import pandas as pd
-from babel.numbers import get_decimal_symbol
 
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import column_texts
@@ -20,7 +17,6 @@ from autogluon_case.table.readings.base import (
     EXACT,
     Reading,
     Values,
-    agree,
     parse_cells,
     with_texts,
 )
@@ -29,10 +25,7 @@ from autogluon_case.table.readings.grammar import LONGEST, STRICT, Form, Side, f
 _UNREAD = (math.nan,) * 3
 _ADDING = (words.TIME, words.LENGTH, words.MASS, "")
 _TRUTHS = {"true": (1.0, 1.0, 0.0), "false": (0.0, 0.0, 0.0)}
-_DECADE = re.compile(r"(?:19|20)?\d0s")
-_MOST_SPELLINGS = 60  # A column with more words around its numbers is text.
 _BEYOND = 1e-4  # "<5" lies below 5 by this share of it.
-_ANOTHER_UNIT = 2.5  # Bare numbers that are so many times the others are in a unit of their own.
 
 Term = tuple[str, str]  # The words before a number, and those after it.
 Ends = tuple[float, float, float]  # The first number, the last, and the code of the bound.
@@ -60,84 +53,6 @@ class Quantity(Reading):
     doubts_point: bool = False
 
     is_whole_cell = is_amount = True
-
-    @classmethod
-    def of(cls, values: Values) -> "Quantity | None":
-        texts = values.telling
-        forms = {text: form for text in texts if (form := form_of(split(text)[0]))}
-        if not agree(len(forms), len(texts)) or all(map(_DECADE.fullmatch, texts)):
-            return None
-        spelt = {term for form in forms.values() for term in _terms(form)}
-        if len(spelt) > _MOST_SPELLINGS:
-            return None
-        point, is_doubtful = numerals.decimal_point(values.texts)
-        best = cls._in("en", forms, point)
-        if point == "," or not all(word in words.spellings("en") for _, word in spelt if word):
-            best = best._in_best_language(forms, spelt)
-        ends = np.array([*map(best._reader(point), forms)])
-        if not agree(len(ends := ends[~np.isnan(ends[:, 0])]), len(texts)):
-            return None
-        return replace(
-            best,
-            span=None if best.sizes else span_of(ends[:, 0]),
-            has_ranges=bool((ends[:, 0] != ends[:, 1]).any()),
-            has_bounds=len(set(ends[:, 2])) > 1,
-            doubts_point=is_doubtful,
-        )
-
-    @classmethod
-    def _in(cls, language: str, forms: dict[str, Form], point: str) -> "Quantity":
-        """Return the column's reading if it is in that language."""
-        terms = Counter(term for form in forms.values() for term in _terms(form))
-        dimension, n_bare = _dimension(forms, language), terms.pop(("", ""), 0)
-        sizes = {term: words.meanings(*term, language).get(dimension) for term in terms}
-        if {words.MONTH * 12, 60} <= {*sizes.values()} and not {3600, 1} & {*sizes.values()}:
-            sizes |= {term: words.MONTH for term in sizes if term[1].casefold() == "m"}
-        named = (t for t, _ in terms.most_common() if dimension in words.known(t[1], language))
-        term = next(named, None)
-        unit, size = (term[1], sizes[term] or 1.0) if term else (dimension, 1.0)
-        pinned = {"\0".join(term): size for term, size in sizes.items() if size}
-        quantity = cls(dimension, unit, size, point, language, pinned)
-        return quantity._of_bare_numbers(forms) if term and n_bare > terms.total() else quantity
-
-    def _of_bare_numbers(self, forms: dict[str, Form]) -> "Quantity":
-        """A rare unit does not name a column. Its size is that which makes the cells most alike."""
-        read = self._reader(self.point)
-        values = pd.Series([abs(read(text)[0]) for text in forms])
-        middles = values.groupby([any(map(any, _terms(form))) for form in forms.values()]).median()
-        size = self.size
-        if len(middles) == 2 and middles.min() > 0:
-            wanted = size * middles[True] / middles[False]
-            if not 1 / _ANOTHER_UNIT < wanted / size < _ANOTHER_UNIT:
-                sizes = (each.get(self.dimension, size) for each in words.units("en").values())
-                size = min(sizes, key=lambda each: abs(math.log(each / wanted)))
-        return replace(self, unit="", size=size)
-
-    def _in_best_language(self, forms: dict[str, Form], terms: set[Term]) -> "Quantity":
-        """It reads the most cells, with the fewest synonyms, and spells their words as they do."""
-        afters, tried = {after.strip(" €$") for _, after in terms} - {""}, {}
-        are_counts = self.dimension not in words.MEASURES
-        has_marks = any(re.search(r"\d[.,]\d", text) for text in forms)
-
-        def merit(language: str) -> tuple[float, ...]:
-            meant = str([words.meanings(*term, language) for term in sorted(terms)])
-            if meant not in tried:
-                own = self._in(language, forms, self.point)
-                tried[meant] = own, np.abs([ends[0] for ends in map(own._reader(own.point), forms)])
-            own, values = tried[meant]
-            factors = [factor for w in afters if (factor := words.multiple(w, language)[0]) != 1]
-            sizes = np.log10(values[(values > 0) & (values < np.inf)])
-            return (
-                np.isfinite(values).sum(),
-                len(set(factors)) - len(factors),
-                len(afters & words.spellings(language, informal=True)),
-                not has_marks or get_decimal_symbol(language) == self.point,
-                own.dimension == self.dimension,
-                -round(sizes.std(), 1) if len(sizes) and are_counts else own.sizes == self.sizes,
-            )
-
-        languages = _ALL[: None if len(terms) > 1 else -1] if afters else ["en"]
-        return self._in(max(languages, key=merit), forms, self.point)
 
     @property
     def width(self) -> int:  # type: ignore[override]
@@ -189,14 +104,15 @@ class Quantity(Reading):
             typed = cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
             value = typed.to_numpy(float, na_value=np.nan) * (1 if typed is not cells else bare)
             return np.column_stack([value, value, np.where(np.isnan(value), np.nan, 0)])
-        found = parse_cells(self._reader(point), cells, 3, LONGEST)
+        found = parse_cells(self.reader(point), cells, 3, LONGEST)
         if point == ",":  # A number among the texts was written out with a point.
             for row, value in enumerate(cells.tolist()):
                 if isinstance(value, float | np.floating) and value == value:
                     found[row] = value * bare, value * bare, 0
         return found
 
-    def _reader(self, point: str) -> Callable[[str], Ends]:
+    def reader(self, point: str) -> Callable[[str], Ends]:
+        """Return a function that reads one cell's text, with that decimal mark."""
         plan_of, number_of = cache(self._plan), numerals.reader(point)
 
         def read(text: str) -> Ends:
@@ -223,7 +139,7 @@ class Quantity(Reading):
             return None
         unshared = self._factors(form.sides[0]) if not form.sides[0].after[-1] else []
         is_counted = words.multiple(form.sides[-1].after[-1], self.language)[0] > 1
-        is_added = self.span and any("" not in words.meanings(*t, "en") for t in _terms(form))
+        is_added = self.span and any("" not in words.meanings(*t, "en") for t in terms_of(form))
         more = sides[1] if len(sides) > 1 else []
         return form.bound, sides[0], more, sum(unshared) * is_counted, is_added and self.span
 
@@ -244,7 +160,7 @@ class Quantity(Reading):
         meant = words.meanings(before, after, self.language)
         if self.span and not self.dimension:  # A unit has been added to bare numbers.
             is_unit = words.known(after) or not any(
-                words.multiple(after, language)[1] != after for language in _ALL
+                words.multiple(after, language)[1] != after for language in words.ALL
             )
             counted = words.multiple(after, "en")
             return bool(meant) * (1.0 if is_unit else counted[0] * (counted[1] != after))
@@ -270,17 +186,6 @@ class Digits(Quantity):
         return with_texts(cells, [t.zfill(self.length) if t.isdigit() else t for t in texts])
 
 
-_ALL = [*words.LANGUAGES, words.LEDGER]
-
-
-def span_of(values: np.ndarray) -> tuple[float, float] | None:
-    """Return the range of the values, widened by its own length on either side."""
-    if not len(values := values[np.isfinite(values)]):
-        return None
-    low, high = float(values.min()), float(values.max())
-    return low - (high - low), high + (high - low)
-
-
 def _shared(form: Form) -> list[Side]:
     """In "$50-70k", each side takes the words that only the other has."""
     first, last = form.sides[0], form.sides[-1]
@@ -290,31 +195,5 @@ def _shared(form: Form) -> list[Side]:
     ]
 
 
-def _terms(form: Form) -> list[Term]:
+def terms_of(form: Form) -> list[Term]:
     return [(side.before, after) for side in _shared(form) for after in side.after]
-
-
-def _dimension(forms: dict[str, Form], language: str) -> str:
-    """Return what most cells can measure. "m" is minutes beside "h", and millions beside "k"."""
-    votes: Counter[str] = Counter()
-    for form, count in Counter(forms.values()).items():
-        if meant := [set(words.meanings(*term, language)) for term in _terms(form) if any(term)]:
-            votes.update(dict.fromkeys(set.intersection(*meant), count))
-    counts, most = votes.pop("", 0), max(votes.values(), default=0)
-    best = [dimension for dimension, count in votes.items() if count == most]
-    if counts > most or (counts == most and _are_multiples(forms)):
-        return ""
-    return words.LENGTH if words.LENGTH in best else min(best, default="")
-
-
-def _are_multiples(forms: dict[str, Form]) -> bool:
-    """Of letters that may be units too, "40M" and "1B" are, and so is "1.2m" beside "780"."""
-    by_letter: dict[str, list[int]] = {}
-    for text, form in forms.items():
-        whole = re.split("[.,]", split(text)[1][-1])[0]
-        by_letter.setdefault(form.sides[-1].after[-1], []).append(len(whole))
-    bare, letters = by_letter.pop("", []), {letter.casefold() for letter in by_letter}
-    if (len(letters) > 1 and letters != {"m", "mm"}) or set(by_letter) == {"M"}:
-        return True
-    lettered = [count for counts in by_letter.values() for count in counts]
-    return bool(bare and lettered and np.mean(bare) > np.mean(lettered) + 0.5)

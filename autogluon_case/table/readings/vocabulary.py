@@ -14,6 +14,7 @@ from scipy import constants as c
 
 LANGUAGES = "en es fr de it pt nl sv da nb pl cs ru uk tr id zh ja ko".split()  # noqa: SIM905
 LEDGER = "en_US"  # It stands for English in which "CR" is a credit, and no crore.
+ALL = [*LANGUAGES, LEDGER]
 TIME, LENGTH, MASS = "duration", "length", "mass"
 CURRENCY = r"[$¢£¥₠-⃏]"
 MONTH = c.year / 12
@@ -77,8 +78,9 @@ def units(language: str) -> dict[str, dict[str, float]]:
 
 @cache
 def _unit_words(unit: str, language: str) -> list[str]:
-    ways = product(_COUNTS, [unit], _LENGTHS)
-    words = (_DIGITS.sub("", format_unit(*way, locale=language), 1).strip() for way in ways)
+    ways = product(_COUNTS, _LENGTHS)
+    texts = (format_unit(count, unit, length, locale=language) for count, length in ways)
+    words = (_DIGITS.sub("", text, 1).strip() for text in texts)
     return [*filter(None, dict.fromkeys(words))]
 
 
