@@ -66,7 +66,7 @@ def _of_bare_numbers(quantity: Quantity, forms: dict[str, Form]) -> Quantity:
     values = pd.Series([abs(read(text)[0]) for text in forms])
     middles = values.groupby([any(map(any, terms_of(form))) for form in forms.values()]).median()
     size = quantity.size
-    if len(middles) == 2 and middles.min() > 0:
+    if len(middles) == 2 and middles.between(0, np.inf, "neither").all():
         wanted = size * middles[True] / middles[False]
         if not 1 / _ANOTHER_UNIT < wanted / size < _ANOTHER_UNIT:
             if quantity.dimension not in words.MEASURES:  # Those cells are strays.
