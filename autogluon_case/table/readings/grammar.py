@@ -28,8 +28,9 @@ _PLAIN = str.maketrans(
     dict.fromkeys(MINUS + "△▲", "-")
     | dict.fromkeys("\u200e\u200f\u061c")
     | dict.fromkeys("\xa0\u202f\u2009", " ")
-    | dict(zip("＜＞＋（）％〜～", "<>+()%~~", strict=True))
+    | {"〜": "~"}
 )
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # Of full-width characters.
 _IDLE = re.compile(r"(?<=['’′]) ?-(?= ?\0(?:\"|''|”|″))|/-$| old$", re.I)
 _BRACKETS = re.compile(r"([^\0(]*)\(([^()]*\0[^()]*)\)([^\0()]*)|<([^<>]*)>|\[([^][]*)\]")
 _CELL = re.compile(rf"(?:(?!\+)({_BOUND}) ?(?![a-z]))?(.*?)(?: ?(?<![a-z])({_BOUND}))?", re.I)
@@ -67,6 +68,7 @@ def split(text: str) -> tuple[tuple[str, ...], list[str]]:
     """Return what stands around a cell's numbers, and their digits."""
     if len(text) >= LONGEST:
         return ("",), []
+    text = text if text.isascii() else text.translate(_NARROW)
     if ":" in text:
         text = _CLOCK.sub(_clock_in_seconds, text)
     elif text[:1] == "P" and (iso := _ISO.fullmatch(text)):
