@@ -164,7 +164,13 @@ def test_a_cell_that_is_not_wholly_explained_is_not_read(cell):
 
 
 def test_bounds_are_distinct_and_in_order():
-    for cells in (["<5", "5", ">5"], ["<50K", ">50K"], ["under 0", "0", "over 0"]):
+    for cells in (
+        ["<5", "<=5", ">5"],
+        ["<5", ">=5", ">5"],
+        ["<5", "5", ">5"],
+        ["<50K", ">50K"],
+        ["under 0", "0", "over 0"],
+    ):
         assert (np.diff(read(cells).astype(np.float32)) > 0).all()
 
 

@@ -16,7 +16,7 @@ LONGEST = 64
 STRICT = 2  # The code of "more than". "Less than" has its negative.
 
 _BOUNDS = {
-    r"<|under|below|less than": -STRICT,
+    r"<(?!=)|under|below|less than": -STRICT,
     r"≤|<=|=<|up ?to|at most|max\.?|(?:or|and|&) (?:less|fewer|under|below|lower)": -1,
     r"ago": -0.5,
     r"~|≈|about|approx\.?|ca?\.": 0.5,
