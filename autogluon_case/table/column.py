@@ -60,7 +60,8 @@ class Column:
             values = values if plain is cells else _values(plain)
         reading = _reading(values, plain)
         # A link around a number, a date or a tag would spoil its reading.
-        if (keeps_links := type(reading) is Reading) and plain is not cells:
+        keeps_links = type(reading) is Reading
+        if keeps_links and plain is not cells and any(map(markup.may_have_links, cells)):
             values = _values(plain := markup.without_markup(cells, keeps_links))
         casing = Casing.of(values, plain) if strips and type(reading) in (Reading, Tags) else None
         tidy = reading.tidy(casing(plain) if casing else plain)

@@ -37,7 +37,7 @@ def split(text: str) -> tuple[dict[str, Day], float, float]:
     """
     if len(text) >= LONGEST:
         return {}, 0.0, 0.0
-    if ":" not in text and " " in text:
+    if ":" not in text and "." in text:
         text = _DOTTED_TIME.sub(lambda time: ":".join(filter(None, time.groups())), text, 1)
     if (colon := text.find(":")) < 0 or not (time := _TIME.search(text, max(0, colon - 3))):
         return _days(text), 0.0, 0.0

@@ -6,7 +6,7 @@ only what is surely a tag goes.
 
 import html
 import re
-from functools import partial
+from functools import lru_cache, partial
 from html.entities import html5
 
 import pandas as pd
@@ -80,8 +80,22 @@ def _is_code(cell: str) -> bool:
 
 
 def _without_tags(cell: str, keeps_links: bool) -> str | None:
-    """None unless some tag is closed, has a setting, or is one that is seldom closed."""
-    tags = set(_TAG.findall(cell))
+    if (gaps := _gaps(frozenset(_TAG.findall(cell)))) is None:
+        return None
+    seen = _CUT_TAG.sub("", _UNSEEN.sub(" ", cell))
+    tags = _TAG.findall(seen) if keeps_links and may_have_links(seen) else []
+    links = (_LINK.search(tag[2]) for tag in tags if tag in gaps)
+    targets = dict.fromkeys(link[1].strip("\"'") for link in links if link)
+    return " ".join([_TAG.sub(lambda tag: gaps.get(tag.groups(), tag[0]), seen), *targets])
+
+
+def may_have_links(cell: object) -> bool:
+    return isinstance(cell, str) and "href" in cell.lower()
+
+
+@lru_cache(maxsize=16)  # The cells of an export mostly have the same tags.
+def _gaps(tags: frozenset[tuple[str, ...]]) -> dict[tuple[str, ...], str] | None:
+    """Return what replaces each tag, if one is closed, has a setting, or is seldom closed."""
     opened = {name.lower() for closes, name, _, _ in tags if not closes}
     paired = opened & {name.lower() for closes, name, _, _ in tags if closes}
 
@@ -91,17 +105,11 @@ def _without_tags(cell: str, keeps_links: bool) -> str | None:
 
     if not any(is_tag(tag[1].lower(), tag[2], tag[3], _SELDOM_CLOSED) for tag in tags):
         return None
-    gaps = {
+    return {
         tag: "" if name in _INLINE else " "
         for tag in tags
         if is_tag(name := tag[1].lower(), tag[2], tag[3], _KNOWN)
     }
-    seen = _CUT_TAG.sub("", _UNSEEN.sub(" ", cell))
-    links = (
-        (_LINK.search(tag[2]) for tag in _TAG.findall(seen) if tag in gaps) if keeps_links else ()
-    )
-    targets = dict.fromkeys(link[1].strip("\"'") for link in links if link)
-    return " ".join([_TAG.sub(lambda tag: gaps.get(tag.groups(), tag[0]), seen), *targets])
 
 
 def _unescaped(text: str) -> str:
