@@ -128,7 +128,7 @@ class Budget:
     def require(self, seconds: Callable[["Stopwatch"], float], what: str) -> None:
         """Refuse work that has no cheaper form, and would not end in time."""
         if self.is_limited and (needed := seconds(self.stopwatch())) > self.left:
-            raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
+            raise _too_slow(what, needed)
 
     def pace(self, what: str) -> Callable[[float], bool]:
         """Return a check that takes the share of some work that is done, and may refuse it."""
@@ -137,7 +137,7 @@ class Budget:
         def check(done: float) -> bool:
             needed = (self.clock() - start) / done if done else 0
             if needed > max(self.last_moment - start, _SECONDS_WORTH_REFUSING):
-                raise TimeBudgetError(f"{what} needs about {needed:.0f} s, which are not left")
+                raise _too_slow(what, needed)
             return True
 
         return check
@@ -146,6 +146,10 @@ class Budget:
         if seconds > self.row_seconds:
             raise TimeBudgetError(f"a row takes {1000 * seconds:.2g} ms, too long for infer_limit")
         return seconds
+
+
+def _too_slow(what: str, seconds: float) -> TimeBudgetError:
+    return TimeBudgetError(f"{what} needs about {seconds:.0f} s, which are not left")
 
 
 class Stopwatch:

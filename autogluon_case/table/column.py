@@ -11,14 +11,14 @@ from autogluon_case.table.casing import Casing
 from autogluon_case.table.cells import TYPED, WHOLE, cell_text, column_texts
 from autogluon_case.table.kinds import Kind, Opening, kind_and_opening
 from autogluon_case.table.readings import markup
-from autogluon_case.table.readings.base import FEW_VALUES, SAMPLE, Reading, Values
+from autogluon_case.table.readings.base import FEW_VALUES, SAMPLE, Reading, Values, span_of
 from autogluon_case.table.readings.dates import Dates
 from autogluon_case.table.readings.flags import Flag
 from autogluon_case.table.readings.lists import CONTAINERS, Tags, Vectors, are_grouped_ids
 from autogluon_case.table.readings.measures import Measures
 from autogluon_case.table.readings.objects import Objects
 from autogluon_case.table.readings.quantities import Digits, Quantity
-from autogluon_case.table.readings.quantity_columns import quantity_of, span_of
+from autogluon_case.table.readings.quantity_columns import quantity_of
 from autogluon_case.table.readings.vocabulary import TIME
 from autogluon_case.table.usual import Usual
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import text_hashes
+from autogluon_case.table.readings.base import span_of
 from autogluon_case.table.words import word_spans
 
 CHARS = 300
@@ -77,8 +78,8 @@ class Usual:
 
     def are_far(self, values: np.ndarray) -> np.ndarray:
         """Tell which numbers lie outside the training range by more than its length."""
-        low, high = self.quantiles[0], self.quantiles[-1]
-        return (values < 2 * low - high) | (values > 2 * high - low)
+        low, high = span_of(np.array(self.quantiles)) or (-np.inf, np.inf)
+        return (values < low) | (values > high)
 
     @cached_property
     def _words(self) -> frozenset[int]:

@@ -126,6 +126,14 @@ def agree(n_read: int, n_values: int) -> bool:
     return n_read > 0 and n_values - n_read <= strays
 
 
+def span_of(values: np.ndarray) -> tuple[float, float] | None:
+    """Return the range of the values, widened by its own length on either side."""
+    if not len(values := values[np.isfinite(values)]):
+        return None
+    low, high = float(values.min()), float(values.max())
+    return low - (high - low), high + (high - low)
+
+
 def each_distinct(function: Callable[[str], Parsed], texts: Sequence[str]) -> list[Parsed]:
     found = {text: function(text) for text in set(texts)}
     return [found[text] for text in texts]

@@ -58,7 +58,8 @@ class Dates(Reading):
         return 5 + self.has_ends
 
     def may_be_codes(self, values: Values) -> bool:
-        return agree(sum(map(bool, map(_VERSION.fullmatch, values.telling))), len(values.telling))
+        texts = values.telling
+        return agree(sum(map(bool, map(_VERSION.fullmatch, texts))), len(texts))
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
         seconds, lasts = self._seconds(cells).T

@@ -11,7 +11,7 @@ from babel.numbers import get_decimal_symbol
 
 from autogluon_case.table.readings import numerals
 from autogluon_case.table.readings import vocabulary as words
-from autogluon_case.table.readings.base import Values, agree
+from autogluon_case.table.readings.base import Values, agree, span_of
 from autogluon_case.table.readings.grammar import Form, form_of, split
 from autogluon_case.table.readings.quantities import Quantity, Term, terms_of
 
@@ -101,14 +101,6 @@ def _in_best_language(english: Quantity, forms: dict[str, Form], terms: set[Term
 
     languages = words.ALL[: None if len(terms) > 1 else -1] if afters else ["en"]
     return _in(max(languages, key=merit), forms, english.point)
-
-
-def span_of(values: np.ndarray) -> tuple[float, float] | None:
-    """Return the range of the values, widened by its own length on either side."""
-    if not len(values := values[np.isfinite(values)]):
-        return None
-    low, high = float(values.min()), float(values.max())
-    return low - (high - low), high + (high - low)
 
 
 def _dimension(forms: dict[str, Form], language: str) -> str:
