@@ -262,3 +262,9 @@ def test_typed_dates_and_durations_read_as_their_texts():
         -3600,
         172_800,
     ]
+
+
+def test_an_amount_inside_text_keeps_its_sign_though_it_looks_like_a_year():
+    amounts = np.arange(1900.25, 2100, 5) * np.resize([-1, 1], 40)
+    cells = [f"{name} owes {x}" for name, x in zip(tiny.made_up(40, 1), amounts, strict=True)]
+    assert holds(table_of(cells).numbers("x"), amounts)

@@ -31,10 +31,10 @@ def novelty_of(subject: Subject, rows: Any) -> pd.Series:
         )
     parts = (frame.iloc[n : n + _ROWS_AT_ONCE] for n in range(0, len(frame), _ROWS_AT_ONCE))
     found = [blend.novelty_of(subject.blocks(part), len(part)) for part in parts]
-    novelty, table = np.concatenate([[], *found]), subject.table(frame)
+    novelty, spec = np.concatenate([[], *found]), subject.table(frame[:0]).spec
     for name in frame:  # The heads see only ranks, to which 1e9 is the largest training value.
-        if (column := table.spec[name]).is_number and column.usual:
-            novelty[column.usual.are_far(table.numbers(name)[:, 0])] = 1
+        if (column := spec[name]).is_number and column.usual:
+            novelty[column.usual.are_far(column.values(column.tidy(frame[name])))] = 1
     return pd.Series(novelty, frame.index, name="novelty")
 
 

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from babel import Locale
 from babel.dates import format_time, tokenize_pattern
 
+from autogluon_case.table.readings.numerals import clock_seconds
 from autogluon_case.table.readings.vocabulary import LANGUAGES
 
 LONGEST = 128
@@ -52,18 +53,13 @@ def _time_of_day(text: str) -> tuple[float, float, int]:
     time = _START.match(text)
     assert time is not None
     *clock, zone = time.groups("")
-    start, hours, end = _seconds(*clock), _HOURS.get(zone.lower(), 0), time.end()
+    start, hours, end = clock_seconds(clock), _HOURS.get(zone.lower(), 0), time.end()
     offset, until = _OFFSET.match(text, end), _UNTIL.match(text, end)
     if offset and (text[0] == "T" or clock[2] or zone or not until):  # "9:30-12:00" is a range.
         hours = (int(offset[2]) + int(offset[3] or 0) / 60) * (1 if offset[1] == "+" else -1)
         return start - 3600 * hours, 0.0, offset.end()
-    lasts = (_seconds(*until.groups("")) - start) % 86_400 if until else 0.0
+    lasts = (clock_seconds(until.groups("")) - start) % 86_400 if until else 0.0
     return start - 3600 * hours, lasts, until.end() if until else end
-
-
-def _seconds(hours: str, minutes: str, seconds: str, half: str) -> float:
-    hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
-    return (hour * 60 + int(minutes)) * 60 + float(seconds.replace(",", ".") or 0)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -10,7 +10,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from autogluon_case.table.readings.numerals import MINUS, NUMBER
+from autogluon_case.table.readings.numerals import MINUS, NUMBER, clock_seconds
 
 LONGEST = 64
 STRICT = 2  # The code of "more than". "Less than" has its negative.
@@ -121,9 +121,7 @@ def _clock_in_seconds(clock: re.Match[str]) -> str:
     days, *fields, half = clock.groups("")
     if half and not fields[0]:
         fields = [*fields[1:], ""]
-    hours, minutes, seconds = (float(field.replace(",", ".") or 0) for field in fields)
-    hours = hours % 12 + 12 * (half.lower() == "p") if half else hours
-    return _in_seconds(86_400 * int(days or 0) + 3600 * hours + 60 * minutes + seconds)
+    return _in_seconds(86_400 * int(days or 0) + clock_seconds([*fields, half]))
 
 
 def _in_seconds(seconds: float) -> str:

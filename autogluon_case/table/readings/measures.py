@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 _MONEY, _DASH = rf"(?:{vocabulary.CURRENCY}\s?)", f"[{numerals.MINUS}]"
 # A dash after a word or a number joins them, and a year in brackets is no loss.
 _NEGATIVE = re.compile(
-    rf"(?<![^\s(:=,;])(?<![\d%]\s)(?:{_DASH}({_MONEY}?)|({_MONEY}){_DASH})(?=\d)(?!(?:19|20)\d\d\b)"
+    rf"(?<![^\s(:=,;])(?<![\d%]\s)(?:{_DASH}({_MONEY}?)|({_MONEY}){_DASH})(?=\d)"
     rf"|\(({_MONEY}?)(?=(?:(?<={vocabulary.CURRENCY})[\d.,]+|[\d.,]+[.,]\d\d)\))"
     rf"|(?<![\d.,])(?=[\d.,]+[.,]\d\d(?:{_DASH}| ?cr)(?![^\s,;.]))(?=\d)"
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from autogluon_case.table.readings.base import SAMPLE
+from autogluon_case.table.readings.vocabulary import CURRENCY
 
 MINUS = "-−–—‒‐‑﹣－"
 OTHER = {".": ",", ",": "."}
@@ -34,7 +35,7 @@ _TELLS = {
 DOTTED = re.compile(r"(?<![\d.,])\d+(?:\.\d+)+")
 _WHOLE = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?![.,]?\d)")
 _PADDED = re.compile(r"\.\d\d0(?!\d)")
-_MONEY = re.compile(r"[$¢£¥₠-⃏]|\bEUR\b")
+_MONEY = re.compile(rf"{CURRENCY}|\bEUR\b")
 _ENOUGH_PADDED = 3
 
 
@@ -70,6 +71,13 @@ def reader(point: str) -> Callable[[str], float]:
         return float(digits.translate(marks)) if is_valid(digits) else math.nan
 
     return number_of
+
+
+def clock_seconds(fields: Sequence[str]) -> float:
+    """Return the seconds of hours, minutes, seconds and "a" or "p", any of which may be empty."""
+    hours, minutes, seconds = (float(field.replace(",", ".") or 0) for field in fields[:3])
+    hours = hours % 12 + 12 * (fields[3].lower() == "p") if fields[3] else hours
+    return 3600 * hours + 60 * minutes + seconds
 
 
 def has_versions(texts: Sequence[str]) -> bool:
