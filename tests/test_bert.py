@@ -1,6 +1,7 @@
 """Our own pass of BERT, against sentence-transformers'."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -109,3 +110,32 @@ def test_a_missing_weight_and_a_cut_file_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:100_000])
     with pytest.raises(ModelUnavailableError, match="model.safetensors is damaged"):
         CASETransformer(tmp_path, dtype="int8").fit(X)
+
+
+@pytest.mark.parametrize(
+    ("file", "setting"),
+    [
+        ("config_sentence_transformers.json", {"truncate_dim": 64}),
+        ("tokenizer_config.json", {"truncation_side": "left"}),
+        ("tokenizer_config.json", {"do_lower_case": False}),
+    ],
+)
+def test_a_models_own_settings_hold_in_int8(tmp_path, file, setting):
+    folder = shutil.copytree(ModelSource.pin(BERT_MODELS[0]).folder(), tmp_path / "own")
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | setting))
+    texts = [text.title() for text in TEXTS] + [" ".join(tiny.made_up(1, 400, n)) for n in range(9)]
+    theirs = SentenceTransformer(str(folder))
+    theirs.max_seq_length = 160
+    ours = CASETransformer(folder, dtype="int8").fit(X := pd.DataFrame({"text": texts}))
+    assert tiny.relative_error(ours.embed(X), theirs.encode(ours.prompts(X))) < 0.1
+
+
+def test_tokens_that_a_model_cannot_read_are_not_reported():
+    ours = CASETransformer(BERT_MODELS[2], cell_tokens=384).fit(pd.DataFrame({"text": TEXTS}))
+    assert ours.readers_["cell_tokens"].tolist() == [128]
+
+
+def test_a_bert_takes_int8_also_where_a_causal_model_takes_bfloat16(tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "is_faster_in_int8", lambda device: False)
+    ours = CASETransformer(saved(tmp_path), device="cpu").fit(pd.DataFrame({"text": TEXTS}))
+    assert isinstance(ours.encoder_.parts[0].model, BertBackend) == hardware.has_kernels()

@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_predict
 
 from autogluon_case import CASETransformer
 from autogluon_case.encoders.context import ContextChooser, Room
+from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from tests import tiny
 from tests.conftest import QUICK_TREES
 
@@ -80,7 +81,7 @@ def test_duplicates_never_meet_their_label(transformer, embedded):
 def test_context_rows_do_not_stand_out_with_the_real_model():
     X, y = tiny.features_and_labels(160)
     X = X.drop_duplicates(["name", "place"])
-    fitted = CASETransformer()
+    fitted = CASETransformer(DEFAULT_MODEL)  # Named, it has a long context.
     features = fitted.fit_transform(X, y[X.index])
     in_context = np.isin(np.arange(len(X)), fitted.encoder_.parts[0].context.rows)
     detector = ExtraTreesClassifier(200, random_state=0)

@@ -8,18 +8,11 @@ from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer, TimeBudgetError
 from autogluon_case.engine import embedder, memory
-from autogluon_case.planning import budget
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.seam import generator_of
 from tests import tiny
 
 ONLY_PROBE = {"hyperparameters": {"CASE-PROBE": {}}}
-
-
-@pytest.fixture(autouse=True)
-def _no_trial(monkeypatch):
-    """As where there are too few labels to tell. Random layers would never pay."""
-    monkeypatch.setattr(budget, "FEWEST_TRIAL_ROWS", np.inf)
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +139,7 @@ def test_a_machine_that_slows_down_still_ends_on_time(deep, clock, log, monkeypa
     fitted = deep(time_limit=2400)
     assert len(fitted.fit_transform(*distinct(500))) == 500
     assert (fitted.depth_ < 25, clock.now <= 2400) == (True, True)
-    assert any("took longer than its trial" in line for line in log)
+    assert any("took longer than its timing" in line for line in log)
 
 
 def test_the_estimate_is_near_and_a_warm_cache_costs_nothing(deep, clock, tmp_path):
@@ -176,23 +169,15 @@ def test_long_jobs_tell_their_eta(transformer, clock, log, verbose):
 
 
 @pytest.mark.parametrize(
-    ("options", "most"), [({}, 1000), ({"time_limit_preprocessing": 0.2}, 600)]
+    ("options", "most"),
+    [({"time_limit": 1500}, 900), ({"time_limit": 3000, "time_limit_preprocessing": 0.2}, 600)],
 )
-def test_a_predictor_gives_the_generator_a_third_of_its_time(fit, checkpoint, clock, options, most):
+def test_a_predictor_gives_the_readers_their_share(fit, checkpoint, clock, options, most):
     X, y = distinct(500)
     generator = CASEFeatureGenerator(checkpoint("deep"))
-    predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=3000, **options)
+    predictor = fit(X.assign(kind=y), feature_generator=generator, **options)
     assert most / 3 < clock.now <= most
     assert 0 < generator_of(TabularPredictor.load(predictor.path)).depth_ < 25
-
-
-@pytest.mark.parametrize("limit", [500, 1500])
-def test_a_few_layers_are_worth_more_than_that_third(fit, checkpoint, clock, limit):
-    X, y = distinct(500)
-    generator = CASEFeatureGenerator(checkpoint("deep"))
-    predictor = fit(X.assign(kind=y), feature_generator=generator, time_limit=limit)
-    assert 0 < generator_of(predictor).depth_ <= budget.FIRST_LAYERS
-    assert budget.SHARES["features"] < clock.now / limit <= budget.SHARES["last resort"]
 
 
 @pytest.mark.parametrize("batch", [1, 10_000])

@@ -97,7 +97,7 @@ def test_the_few_shot_classifier_takes_one_model(models):
 
 
 def test_a_reader_is_one_catalogue_entry(llama, sentence_model, monkeypatch):
-    entries = [catalogue.Entry(str(m), usual=("names",)) for m in (sentence_model, llama)]
+    entries = [catalogue.Entry(str(m), main=("English",)) for m in (sentence_model, llama)]
     monkeypatch.setattr(catalogue, "CATALOGUE", entries)
     assert list(CASETransformer().fit(X, Y).depths_) == [str(llama), str(sentence_model)]
 

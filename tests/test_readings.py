@@ -416,7 +416,7 @@ FOREIGN = {
 @pytest.mark.parametrize("form", [*ENGLISH.values(), *FOREIGN.values()])
 def test_english_is_english_in_any_dress(form):
     found = kind_of_text(table_of([f"{n[:2]} {form.format(n)}" for n in NAMES]), ["x"])
-    assert (found == "foreign") is (form in FOREIGN.values())
+    assert found == ("foreign" if form in FOREIGN.values() else "English")
 
 
 def test_a_link_around_a_number_leaves_it_a_number():

@@ -13,6 +13,7 @@ from autogluon_case import (
     label_issues,
     text_report,
 )
+from autogluon_case.planning.catalogue import Entry
 from tests import tiny
 
 
@@ -73,13 +74,15 @@ def test_the_transformer_takes_a_matrix(transformer):
     pd.testing.assert_frame_equal(*(transformer().fit_transform(X, y) for y in (Y, Y["kind"])))
 
 
-def test_the_trial_weighs_every_target(checkpoint, sentence_model, monkeypatch):
-    X, Y = labelled(240)
-    noise = np.random.default_rng(0).normal(size=240)
-    monkeypatch.setattr("autogluon_case.planning.plan.Plan._is_worth_a_trial", lambda _: True)
-    models = [checkpoint("llama"), sentence_model]
+def test_the_evidence_weighs_every_target(checkpoint, sentence_model, monkeypatch):
+    X, Y = labelled(400)
+    noise = np.random.default_rng(0).normal(size=400)
+    entries = [
+        Entry(str(model), main=("English",)) for model in (checkpoint("llama"), sentence_model)
+    ]
+    monkeypatch.setattr("autogluon_case.planning.catalogue.CATALOGUE", entries)
     scores = [
-        CASETransformer(models).fit(X, y).readers_["score"].max()
+        CASETransformer().fit(X, y).readers_["score"].max()
         for y in (noise, np.column_stack([noise, Y["kind"] == "fish"]))
     ]
     assert scores[0] < 0.1 and scores[1] > 0.3

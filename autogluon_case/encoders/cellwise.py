@@ -10,11 +10,13 @@ from autogluon_case.encoders.base import Cost, ModelEncoder
 from autogluon_case.encoders.blocks import Blocks, in_bytes
 from autogluon_case.encoders.projection import SAMPLE_ROWS, Projection
 from autogluon_case.encoders.run import Run, Runtime
+from autogluon_case.engine.checkpoint import own_tokenizer
 from autogluon_case.engine.cost import Timer, measure
 from autogluon_case.engine.embedder import Embedder
-from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend
+from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.token_means import TokenMeans
 from autogluon_case.storage.state import record
+from autogluon_case.table.formats import both_ends
 from autogluon_case.table.spec import Table
 
 _PCA_PASSES = 8  # Fitting it takes as long as applying it so many times.
@@ -28,6 +30,7 @@ class CellwiseEncoder(ModelEncoder):
     """A block for each pooled column, and one for the others together.
 
     Their cells are joined into one text, or else read one by one, and their vectors added up.
+    With ``end_tokens``, a longer text is brought down to so many by leaving out its middle.
     """
 
     model: SentenceBackend | TokenMeans
@@ -35,6 +38,7 @@ class CellwiseEncoder(ModelEncoder):
     pooled_columns: list[str]
     cell_chars: int
     joins_rest: bool = True
+    end_tokens: int | None = None
 
     def backend(self, runtime: Runtime) -> SentenceBackend | TokenMeans:
         return runtime.place(self.model)
@@ -83,7 +87,7 @@ class CellwiseEncoder(ModelEncoder):
     def count_work(self, sample: Table, n_rows: int) -> float:
         if not self.depth:
             return 0.0
-        most = self.model.cell_tokens or MAX_SENTENCE_TOKENS  # type: ignore[union-attr]
+        most = self.model.tokens_read  # type: ignore[union-attr]
         tokens = TokenMeans.at(self.source, in_int8=False)
 
         def count(texts: list[str]) -> list[int]:
@@ -107,8 +111,8 @@ class CellwiseEncoder(ModelEncoder):
         return ["\n".join(row) for row in zip(*self._texts(table).values(), strict=True)]
 
     def cut_share(self, sample: Table) -> float:
-        most = self.model.max_tokens
-        blocks = self._ids(sample) if most else self._texts(sample).values()
+        most, texts = self.model.max_tokens, self._whole_texts(sample).values()
+        blocks = map(self.model.token_ids, texts) if most else texts
         lengths = np.max([[len(cell) for cell in block] for block in blocks], axis=0)
         return float((lengths >= (most or self.cell_chars)).mean())
 
@@ -117,6 +121,13 @@ class CellwiseEncoder(ModelEncoder):
 
     def _texts(self, table: Table) -> dict[str, list[str]]:
         """Each block's text in each row."""
+        texts = self._whole_texts(table)
+        if self.end_tokens is None:
+            return texts
+        tokenizer = own_tokenizer(self.source)
+        return {name: both_ends(tokenizer, own, self.end_tokens) for name, own in texts.items()}
+
+    def _whole_texts(self, table: Table) -> dict[str, list[str]]:
         options = {"short": True, "trimmed": True}
         cells = {n: table.texts(n, limit=self.cell_chars, **options) for n in self.columns}
         texts = {f"cells {n}": cells.pop(name) for n, name in enumerate(self.pooled_columns)}

@@ -41,15 +41,16 @@ class Embedding:
 
     @classmethod
     def fit(
-        cls, encoder: EncoderSet, table: Table, n_components: int, run: Run, rows_for_heads: int = 0
+        cls,
+        encoder: EncoderSet,
+        rows: Table,
+        blocks: Blocks,
+        n_components: int,
+        rows_for_heads: int,
     ) -> tuple["Embedding", Sample]:
-        hashes = table.only(encoder.columns).hashes()
-        order = np.argsort(hashes, kind="stable")  # So that the rows' own order changes nothing.
-        is_drawn = np.zeros(len(table), dtype=bool)
-        is_drawn[np.linspace(0, len(table) - 1, min(len(table), SAMPLE_ROWS)).astype(int)] = True
-        rows = order[is_drawn | np.isin(order, encoder.rows_to_fit())]
-        vectors, widths = _side_by_side(encoder.fit(table, rows, run))
-        first = ~(hashes := hashes[rows]).duplicated()
+        """Fit on the ``blocks`` that the encoder gave for those ``rows``."""
+        vectors, widths = _side_by_side(blocks)
+        first = ~(hashes := rows.only(encoder.columns).hashes()).duplicated()
         projection = Projection.fit(vectors, n_components, encoder.standardize)
         width = max(_FEWEST_COMPONENTS, MAX_BLOCK_BYTES // max(1, rows_for_heads))
         narrowing = _narrowing(vectors, width) if width < vectors.shape[1] else None
@@ -90,6 +91,12 @@ class Embedding:
         if (is_new := places < 0).any():
             vectors[is_new] = _side_by_side(self.encoder.encode(table.take(is_new), run))[0]
         return vectors, sample.widths
+
+
+def rows_to_fit_on(table: Table) -> np.ndarray:
+    """Return all of a small table's rows, or a sample, whatever their order in it."""
+    order = np.argsort(table.hashes(), kind="stable")
+    return order[np.linspace(0, len(table) - 1, min(len(table), SAMPLE_ROWS)).astype(int)]
 
 
 def _side_by_side(blocks: Blocks) -> tuple[np.ndarray, dict[str, int]]:

@@ -34,6 +34,7 @@ class Prompt:
     int8: bool = False  # What dtype="auto" meant at fit. The vectors differ a little.
     # Its tokenizer and token embeddings are read without transformers, and int8 rounds those too.
     is_direct: bool = False
+    keeps_ends: bool = False  # A long cell loses its middle, and not its end.
 
     @classmethod
     def for_table(
@@ -59,7 +60,7 @@ class Prompt:
         return (DirectTokenizer if self.is_direct else load_tokenizer)(self.source)
 
     def row_format(self) -> RowFormat:
-        sizes = self.recipe.cell_tokens, self.row_tokens
+        sizes = self.recipe.cell_tokens, self.row_tokens, self.keeps_ends
         tokenizer = self.tokenizer()
         return FORMATS[self.recipe.row_format](tokenizer, self.columns, self.label_name, *sizes)
 

@@ -38,6 +38,13 @@ class Runtime:
             return False
         return hardware.is_faster_in_int8(hardware.choose_device(self.device))
 
+    def has_int8(self) -> bool:
+        """Tell whether models run in this process, on a CPU that has kernels for int8."""
+        from autogluon_case.engine import hardware
+
+        is_here = self.ray_workers is None and hardware.choose_device(self.device).type == "cpu"
+        return is_here and hardware.has_kernels()
+
     def gpu_bytes(self) -> int:
         """What is free on this process's CUDA card, if models run on one."""
         from autogluon_case.engine import hardware
@@ -47,10 +54,10 @@ class Runtime:
         return hardware.free_bytes_of(device)
 
     @contextmanager
-    def run(self, n_rows: int, watch: Watch | None = None) -> Iterator["Run"]:
+    def run(self, n_rows: int) -> Iterator["Run"]:
         bar = tqdm(total=n_rows, desc="CASE", unit=" rows", delay=2, disable=not self.verbose)
         with bar, closing(Embedder(self.cache_dir, self.ray_workers)) as embedder:
-            yield Run(self, embedder, _Progress(bar, watch, n_rows))
+            yield Run(self, embedder, _Progress(bar, None, n_rows))
 
 
 @dataclass
@@ -76,8 +83,12 @@ class Run:
     embedder: Embedder
     progress: _Progress
     weight: float = 1.0
-    lesser: Sequence[Backend] = ()  # Whose vectors of the same rows will be asked for next.
     works: Sequence[float] = ()  # Of each of several models, where a plan has counted it.
+
+    def anew(self, n_rows: int, watch: Watch | None, works: Sequence[float] = ()) -> "Run":
+        """Return the next pass, which shares the caches and Ray's workers."""
+        (bar := self.progress.bar).update(-bar.n)
+        return replace(self, progress=_Progress(bar, watch, n_rows), works=works)
 
     def part(self, share: float) -> "Run":
         return replace(self, weight=self.weight * share)
@@ -88,6 +99,4 @@ class Run:
     def embed(self, backend: Backend, jobs: Sequence[Job], n_rows: int) -> np.ndarray:
         """The vectors of the jobs' items, which are the work for ``n_rows``."""
         rows = self.weight * n_rows
-        return self.embedder.embed(
-            backend, jobs, lambda share: self.progress.advance(share * rows), self.lesser
-        )
+        return self.embedder.embed(backend, jobs, lambda share: self.progress.advance(share * rows))

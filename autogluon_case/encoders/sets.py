@@ -1,8 +1,7 @@
 """Any number of models on one table. The heads learn how much to trust each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -59,12 +58,6 @@ class EncoderSet(ModelEncoder):
     def count_work(self, sample: Table, n_rows: int) -> float:
         return sum(part.count_work(sample, n_rows) for part in self.parts)
 
-    def rows_to_fit(self) -> np.ndarray:
-        return reduce(np.union1d, (part.rows_to_fit() for part in self.parts))
-
-    def fit(self, table: Table, rows: np.ndarray, run: Run) -> Blocks:
-        return self._each(lambda part, own: part.fit(table, rows, own), run)
-
     def encode(self, table: Table, run: Run) -> Blocks:
         return self._each(lambda part, own: part.encode(table, own), run)
 
@@ -80,11 +73,15 @@ class EncoderSet(ModelEncoder):
     def cut_share(self, sample: Table) -> float:
         return min(part.cut_share(sample) for part in self.parts)
 
+    def joined(self, blocks: Sequence[Blocks]) -> Blocks:
+        """Return the members' blocks under the set's names."""
+        pairs = zip(self.members, blocks, strict=True)
+        return Blocks(
+            {f"{member}, {n}": block for member, own in pairs for n, block in own.items()}
+        )
+
     def _each(self, encode: Callable[[ModelEncoder, Run], Blocks], run: Run) -> Blocks:
         memory.models.make_room(len(self.members))
         work = 1 + np.array(run.works or [part.count_weights() for part in self.parts])
-        blocks = Blocks()
-        for (member, part), share in zip(self.members.items(), work / work.sum(), strict=True):
-            own = encode(part, run.part(share))
-            blocks |= {f"{member}, {name}": block for name, block in own.items()}
-        return blocks
+        pairs = zip(self.parts, work / work.sum(), strict=True)
+        return self.joined([encode(part, run.part(share)) for part, share in pairs])

@@ -67,10 +67,6 @@ class Backend(ABC):
         """With as many layers as load in a moment. They tell the speed of any number."""
         return self
 
-    def with_outputs_of(self, lesser: Sequence[Any]) -> "Backend | None":
-        """One whose vectors are its own and then those of ``lesser``, if one pass gives them."""
-        return None
-
     def prepared(self, contexts: Sequence[Sequence[Row]]) -> dict[str, Prepared]:
         """What a bundle holds in place of the checkpoint, by name. If nothing, it needs that.
 

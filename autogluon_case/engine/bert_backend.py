@@ -10,7 +10,7 @@ from autogluon_case.engine import checkpoint, hub, prepared
 from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.engine.prepared import Prepared
 from autogluon_case.engine.rows import Row
-from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend
+from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend, longest_of
 from autogluon_case.engine.token_table import has_table, token_table
 from autogluon_case.locking import locked
 from autogluon_case.storage.state import record
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 _MARKS = 2  # [CLS] and [SEP].
 _POOLINGS = {"mean": "mean", "cls": "cls", "pooling_mode_mean_tokens": "mean"}
 _POOLINGS["pooling_mode_cls_token"] = "cls"
+_UNUSUAL = ("default_prompt_name", "truncate_dim")
+# transformers sets these of a tokenizer's normaliser from ``tokenizer_config.json``.
+_NORMALISING = {"do_lower_case": "lowercase", "tokenize_chinese_chars": "handle_chinese_chars"}
+_NORMALISING["strip_accents"] = "strip_accents"
 _BATCH_TOKENS = 768
 _TRIAL_LAYERS = 3
 
@@ -57,7 +61,10 @@ class BertBackend(SentenceBackend):
             and config.get("position_embedding_type", "absolute") == "absolute"
             and config["hidden_size"] % (LANES * config["num_attention_heads"]) == 0
             and not (config.get("is_decoder") or own.get("do_lower_case") or model.has_template)
-            and not settings("config_sentence_transformers.json").get("default_prompt_name")
+            and not any(map(settings("config_sentence_transformers.json").get, _UNUSUAL))
+            and _tokenizer_is_its_file(
+                settings("tokenizer_config.json"), settings(checkpoint.TOKENIZER)
+            )
             and pooling.get("include_prompt", True)
             and len(modes) == 1
             and modes[0] in _POOLINGS
@@ -67,15 +74,13 @@ class BertBackend(SentenceBackend):
         )
         if not is_usual:
             return None
-        of_tokenizer = settings("tokenizer_config.json").get("model_max_length")
-        places = config["max_position_embeddings"]
         return cls(
             model.source,
             model.prompt,
             dtype="int8",
             pooling=_POOLINGS[modes[0]],
             normalises=len(kinds) == 3,
-            longest=min(own.get("max_seq_length") or of_tokenizer or places, places),
+            longest=longest_of(model.source),
         )
 
     @property
@@ -149,3 +154,11 @@ class BertBackend(SentenceBackend):
     def _count_added(self) -> int:
         prompt = encode_texts(checkpoint.own_tokenizer(self.source), [self.prompt or ""])[0]
         return _MARKS + len(prompt)
+
+
+def _tokenizer_is_its_file(config: dict[str, Any], file: dict[str, Any]) -> bool:
+    own = file.get("normalizer") or {}
+    pairs = (
+        (config[one], own[two]) for one, two in _NORMALISING.items() if one in config and two in own
+    )
+    return config.get("truncation_side", "right") == "right" and all(a == b for a, b in pairs)

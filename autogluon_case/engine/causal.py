@@ -106,10 +106,6 @@ class CausalBackend(Backend):
         rows = (repr((list(ids), list(spans))).encode() for ids, spans in items)
         return [hashlib.blake2b(row, key=base, digest_size=20).digest() for row in rows]
 
-    def with_outputs_of(self, lesser: Sequence["CausalBackend"]) -> "CausalBackend":
-        taps = tuple(tap for each in (self, *lesser) for tap in each.readout.taps)
-        return replace(self, readout=Readout(taps))
-
     def for_timing(self) -> "CausalBackend":
         return replace(self, readout=self.readout.ending_at(min(self.depth, _TRIAL_LAYERS)))
 

@@ -31,16 +31,9 @@ class Embedder:
         self._pool: RayPool | None = None
 
     def embed(
-        self,
-        backend: Backend,
-        jobs: Sequence[Job],
-        progress: Callable[[float], object],
-        lesser: Sequence[Backend] = (),
+        self, backend: Backend, jobs: Sequence[Job], progress: Callable[[float], object]
     ) -> np.ndarray:
-        """The vectors of all jobs' items, in order. ``progress`` is told each share that is done.
-
-        Those of ``lesser``, the same model at fewer layers, are cached if they come for nothing.
-        """
+        """Return the items' vectors, in order. ``progress`` is told each share that is done."""
         if not backend.is_worth_caching:
             found = np.vstack(list(backend.embed_each(jobs)))
             progress(1.0)
@@ -58,12 +51,8 @@ class Embedder:
                 tokens.append(size + len(prefix) * (number == 0))
         new_share = (len(planned) - len(vectors)) / len(in_order)
         progress(1 - new_share)
-        joint = backend.with_outputs_of(lesser)
-        for number, block in self._compute(joint or backend, pieces):
-            own, *others = np.split(block, 1 + len(lesser) * bool(joint), axis=1)
-            for each, theirs in zip(lesser, others, strict=False):
-                self._keep(each, pieces[number], theirs)
-            vectors.update(self._keep(backend, pieces[number], own))
+        for number, block in self._compute(backend, pieces):
+            vectors.update(self._keep(backend, pieces[number], block))
             progress(new_share * tokens[number] / sum(tokens))
         return np.stack([vectors[key] for key in in_order])
 

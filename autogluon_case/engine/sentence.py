@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,7 +12,7 @@ import numpy as np
 
 from autogluon_case.engine import threads
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.checkpoint import sizes_of
+from autogluon_case.engine.checkpoint import settings_of, sizes_of
 from autogluon_case.engine.loading import reading, shortened, text_config
 from autogluon_case.engine.rows import Row
 from autogluon_case.engine.source import ModelSource
@@ -54,6 +55,11 @@ class SentenceBackend(Backend):
     @property
     def layers_loaded(self) -> int | None:
         return self.layers
+
+    @property
+    def tokens_read(self) -> int:
+        """About the most that it reads of a cell, which needs no model to be loaded."""
+        return min(self.cell_tokens or MAX_SENTENCE_TOKENS, longest_of(self.source))
 
     def model_key(self) -> tuple[object, ...]:
         return *super().model_key(), self.prompt, self.cell_tokens, self.has_template
@@ -169,6 +175,15 @@ class SentenceBackend(Backend):
 
 def _is_static(model: Any) -> bool:
     return hasattr(model.tokenizer, "encode_batch")  # Its tokenizer is the tokenizers library's.
+
+
+@cache
+def longest_of(source: ModelSource) -> int:
+    """Return the most tokens that a model's own files allow."""
+    stated = settings_of(source, "sentence_bert_config.json").get("max_seq_length")
+    stated = stated or settings_of(source, "tokenizer_config.json").get("model_max_length")
+    places = settings_of(source, "config.json").get("max_position_embeddings")
+    return min(filter(None, (stated, places)), default=sys.maxsize)
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
+from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.embedding import Embedded, Embedding
 from autogluon_case.encoders.projection import SAMPLE_ROWS
 from autogluon_case.encoders.recipes import check_count
@@ -40,12 +41,12 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     model : str, path, or a list of those
         A causal language model or a sentence-transformers one: a Hugging Face name or a folder.
         Every model of a list reads the table, and their vectors stand side by side.
-        "auto" tries small models on some labelled rows, and keeps those that pay.
+        "auto" reads with a few small models, and drops those that add nothing.
     depth : "auto" or int
-        The layers that run; 0 pools the token embeddings. "auto" leaves that to the trial.
+        The layers that run; 0 pools the token embeddings. "auto" runs as many as fit.
     recipe : {"auto", "plain", "terse", "paper"}
         "auto" is "paper" for SAP/CASE, and the recorded recipe for a tuned model. Else it is
-        "plain", or "terse", which has fewer tokens, if the trial finds that enough.
+        "plain" for a model or a depth that you name, and "terse", which has fewer tokens, for ours.
     n_components : int
         Output columns; fewer if the table has too few distinct rows.
     device, dtype : str
@@ -81,7 +82,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     depths_ : dict
         The depth of each model that runs, by its name.
     readers_ : DataFrame
-        Each way of reading that was tried, with its score, its cost and whether it was kept.
+        Each reader that has read, with its score, its cost and whether it was kept.
     columns_ : list of str
 
     Examples
@@ -166,16 +167,11 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
     def estimate_seconds(self, X: Any, y: Any = None) -> float:
         """How long ``fit_transform`` would take without a limit, from the speed on a few rows.
 
-        It runs the trial among the readers, whose vectors that fit then finds in memory.
+        It takes it that no reader is dropped, and that no large model joins.
         """
-
-        def new_plan() -> Plan:
-            table = judged(training_frame(X), self.columns)
-            return self._plan(table, y, table, Budget())
-
         with self._threads():
-            kept = (plan := new_plan()).choose()
-            return plan.costs.seconds(kept) + Budget().stopwatch().once(lambda: new_plan().choose())
+            table = judged(training_frame(X), self.columns)
+            return self._plan(table, y, table, Budget()).estimate_seconds()
 
     def fit_table(
         self,
@@ -190,9 +186,9 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         """Fit on ``table`` and embed ``apply_to``, in one pass that runs no row twice."""
         rows = table.take([]) if apply_to is None else apply_to
 
-        def work(encoder: EncoderSet, run: Run) -> tuple[Embedding, Embedded]:
-            n_rows = for_heads * len(rows)
-            embedding, sample = Embedding.fit(encoder, table, self.n_components, run, n_rows)
+        def work(encoder: EncoderSet, blocks: Blocks, run: Run) -> tuple[Embedding, Embedded]:
+            fitted_on, n_rows = table.take(plan.rows), for_heads * len(rows)
+            embedding, sample = Embedding.fit(encoder, fitted_on, blocks, self.n_components, n_rows)
             return embedding, embedding.apply(rows, run, for_heads, sample)
 
         with self._threads():
@@ -220,10 +216,9 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         seed, dtype = draw_seed(self.random_state), self._dtype()
         check_count("n_components", self.n_components, 1)
         settings = {name: getattr(self, name) for name in RECIPE_SETTINGS}
-        request = Request(
-            table, target, self.recipe, settings, self.depth, seed, dtype, for_heads, tuple(more)
-        )
         runtime, named = self.runtime(), self._named_sources(budget)
+        asked = table, target, self.recipe, settings, self.depth, seed, dtype, for_heads
+        request = Request(*asked, runtime.has_int8(), tuple(more))
         notes = sources.Notes(self.verbose)
         roster = sources.Roster(request, named, larger_model, runtime.gpu_bytes(), budget, notes)
         rows, most = (table, SAMPLE_ROWS) if apply_to is None else (apply_to, None)

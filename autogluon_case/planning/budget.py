@@ -12,7 +12,7 @@ from autogluon_case.heads.base import TimeBudgetError
 SHARES = {
     # Of a predictor's time_limit:
     "features": 1 / 3,
-    "last resort": 0.6,  # For layers that pay, and rather than throw work away.
+    "last resort": 0.6,  # For the readers.
     "fit after trials": 0.1,  # At least, however long dynamic stacking took.
     "overtime": 3,  # For one model, if none was trained. It has more columns than without us.
     # Of the features' time:
@@ -20,11 +20,10 @@ SHARES = {
     "stock n-grams": 1 / 5,  # Past that they are left out. The probe has its own.
     "download": 1 / 2,  # Of the last resort, if that is longer.
     "spare download": 1 / 3,  # Of that, for a model that the fit can do without.
-    "worth a trial": 1 / 6,  # The least that models which the user names must take.
-    "vain trials": 1 / 3,  # Of readers that are not kept.
-    "idle text": 1 / 4,  # For a trial in which the text tells nothing, and again for layers.
+    # Of the readers' time, or of the bound on work:
+    "in doubt": 1 / 4,  # For a large model, or for all of them while the text tells nothing.
     "estimate": 0.85,  # What the work is expected to take, at most.
-    "telling pace": 1 / 4,  # Until then, a slow start is not held against the work.
+    "telling pace": 1 / 8,  # The pace of the work is judged each time that this has passed.
     # Of the trainer's time:
     "first turn": 1 / 2,  # Of a family of models.
     "turn of the probe": 3 / 4,  # Unless the readers' columns tell nothing.
@@ -52,20 +51,14 @@ SHARES = {
     "probe of a row": 0.8,  # The rest is for the predictor's own work, which AutoGluon leaves out.
 }
 
-FIRST_LAYERS = 9  # Where no trial tells, they add more than the models that their time would train.
 # Without a limit, minutes on a laptop: in tokens, times the weights that each passes through.
 MOST_WORK, GPU_TIMES = 5e13, 50
-# The gains, as shares of the target's variance, that repay all of that work, all of the features'
-# time under a limit, which the user has granted already, and all of a prediction's time.
-WORTH_OF_WORK, WORTH_OF_LIMIT, WORTH_OF_PREDICTION = 0.006, 0.003, 0.002
-FEWEST_TRIAL_ROWS, _TRIAL_ROWS = 200, 512
-_SECONDS_FOR_TWICE_THE_ROWS = 150
 # Up to here AutoGluon's holdout has under 500 rows: too few to tell the best model by.
 MOST_ROWS_BAGGED = 2500
 SECONDS_TO_BAG = 120
 REFIT_TIMES_FIT = 2.5  # It has more rows, and no validation would show that haste had spoilt it.
 SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon takes 0 for no limit.
-SECONDS_TO_IMPORT = 4
+SECONDS_TO_IMPORT = 6
 SECONDS_TO_LOAD = 2
 # The stock features, our n-grams and the leanest probe are mostly pandas' work, and so in step.
 _FIXED_TIMES_STOCK = 8
@@ -178,12 +171,6 @@ class Stopwatch:
         start = self._clock()
         work()
         return self._clock() - start
-
-
-def count_trial_rows(n_rows: int, budget: Budget) -> int:
-    """Twice the rows take the comparisons six times as long."""
-    is_ample = n_rows >= 8 * _TRIAL_ROWS and budget.seconds >= _SECONDS_FOR_TWICE_THE_ROWS
-    return _TRIAL_ROWS * (1 + is_ample)
 
 
 def can_afford_bagging(time_limit: float | None, infer_limit: float | None) -> bool:

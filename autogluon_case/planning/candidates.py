@@ -1,7 +1,7 @@
 """The ways in which a model can read one table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -19,8 +19,8 @@ from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import may_suit_int8, suits_int8
-from autogluon_case.engine.checkpoint import sizes_of
-from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend, count_layers
+from autogluon_case.engine.checkpoint import TOKENIZER, sizes_of
+from autogluon_case.engine.sentence import SentenceBackend, count_layers
 from autogluon_case.engine.source import ModelSource
 from autogluon_case.engine.token_means import TokenMeans
 from autogluon_case.engine.token_table import has_table
@@ -35,10 +35,10 @@ RECIPE_SETTINGS = ("columns", "context_rows", "context_tokens", "cell_tokens", "
 # repeated run finds its vectors in the cache.
 _CAUSAL_DEPTHS = (1.0, 0.64, 0.36, 0.24, 0.12)
 _SENTENCE_DEPTHS = (1.0, 0.67, 0.5, 0.33, 0.17)
-SHORT_CELL_TOKENS, LONG_CELL_TOKENS = 32, 384  # What a trial sets beside the usual.
+_ADDED_TOKENS = 6  # A sentence model's marks and prompt.
 _FEWEST_CELL_TOKENS = 8
 _FEWEST_CONTEXT_TOKENS = 128
-_DEPTH_0_CELL_CHARS = (LONG_CELL_CHARS, 1024, 128)
+_DEPTH_0_CELL_CHARS = (None, 1024, 128)
 _ROUGH_ROWS = 2000
 
 
@@ -54,7 +54,8 @@ class Request:
     seed: int
     dtype: str
     for_heads: bool = False  # They have n-grams and categories of the columns that are read, too.
-    more_targets: tuple[Target, ...] = ()  # The trial reads them. The context shows only the first.
+    has_int8: bool = False  # Beside AMX a causal model takes bfloat16, but a BERT still takes int8.
+    more_targets: tuple[Target, ...] = ()  # They judge readers, but are in no context.
 
     @property
     def columns(self) -> list[str]:
@@ -79,6 +80,7 @@ class Candidate(NamedTuple):
     cell_tokens: int | None = None  # At depth 0, characters.
     context_tokens: int | None = None
     is_terse: bool = False
+    keeps_ends: bool = False  # A long cell loses its middle, and not its end.
 
     def encoder(self) -> ModelEncoder:
         """A new one, to be fitted."""
@@ -88,7 +90,8 @@ class Candidate(NamedTuple):
         """For ``readers_``."""
         encoder = self.encoder()
         recipe = encoder.prompt.recipe if isinstance(encoder, PrimedEncoder) else None
-        own = self.cell_tokens or self.reader.request.settings["cell_tokens"] or MAX_SENTENCE_TOKENS
+        model = getattr(encoder, "model", None)
+        own = model.tokens_read if isinstance(model, SentenceBackend) else None
         return {
             "model": self.reader.source.name,
             "depth": self.depth,
@@ -96,12 +99,6 @@ class Candidate(NamedTuple):
             "cell_tokens": recipe.cell_tokens if recipe else own if self.depth else None,
             "context_tokens": recipe.context_tokens if recipe else 0,
         }
-
-    def with_fewer_layers(self) -> list["Candidate"]:
-        return [self._replace(depth=depth) for depth in self.reader.depths if depth < self.depth]
-
-
-Kept = list[Candidate]  # At most one of each reader.
 
 
 class Reader(ABC):
@@ -141,12 +138,18 @@ class Reader(ABC):
     def at(self, depth: int) -> Candidate:
         return Candidate(self, depth, self.columns)
 
-    def fallbacks(self, first: Candidate) -> Iterator[Candidate]:
-        """Ever cheaper ways, after ``first``."""
-        yield from first.with_fewer_layers()
-        if self.layers:
-            lesser = _DEPTH_0_CELL_CHARS[first.depth == 0 :]
-            yield from (self.at(0)._replace(cell_tokens=chars) for chars in lesser)
+    def deep_ways(self, is_ours: bool) -> list[Candidate]:
+        """Return the ways that run layers, from the dearest. A user's model keeps its recipe."""
+        ways = [self.at(depth)._replace(keeps_ends=is_ours) for depth in self.depths]
+        if is_ours and self.may_be_terse:  # Its context is not stretched to cover many classes.
+            tokens = RECIPES["terse"].context_tokens
+            return [way._replace(is_terse=True, context_tokens=tokens) for way in ways]
+        return ways
+
+    def shallow_ways(self) -> list[Candidate]:
+        """Return the ways that run none, each with less of a cell than the one before."""
+        chars = _DEPTH_0_CELL_CHARS if self.layers else _DEPTH_0_CELL_CHARS[:1]
+        return [Candidate(self, 0, self.columns, count) for count in chars]
 
     def pooled(self, columns: tuple[str, ...]) -> list[str]:
         """Those that get a block of their own."""
@@ -178,9 +181,14 @@ class Reader(ABC):
 
 class _SentenceReader(Reader):
     def __init__(self, source: ModelSource, request: Request) -> None:
-        self.layers, dtype = count_layers(source), request.dtype
+        self.layers = count_layers(source)
+        dtype = "int8" if request.has_int8 and request.dtype == "auto" else request.dtype
         model = SentenceBackend.at(source)
-        own = BertBackend.like(model) if self.layers and request.rounds(source) else None
+        own = (
+            BertBackend.like(model)
+            if self.layers and replace(request, dtype=dtype).rounds(source)
+            else None
+        )
         lacks_int8 = dtype == "int8" and not (own or (self.layers and suits_int8(source)))
         if dtype == "auto" or lacks_int8:
             dtype = "float32"
@@ -199,6 +207,9 @@ class _SentenceReader(Reader):
             cell_tokens=candidate.cell_tokens or self.request.settings["cell_tokens"],
         )
         encoder = self._cellwise(model, candidate, MAX_CELL_CHARS)
+        if candidate.keeps_ends and (self.source.folder() / TOKENIZER).exists():
+            tokens = model.tokens_read - _ADDED_TOKENS * (model.tokens_read != model.cell_tokens)
+            encoder = replace(encoder, cell_chars=LONG_CELL_CHARS, end_tokens=tokens)
         return replace(encoder, joins_rest=self._joins_rest)
 
     @cached_property
@@ -233,17 +244,18 @@ class CausalReader(Reader):
         self._contexts: dict[str, tuple[Context, np.ndarray]] = {}
         super().__init__(source, request, prompt.columns)
 
-    def fallbacks(self, first: Candidate) -> Iterator[Candidate]:
+    def deep_ways(self, is_ours: bool) -> list[Candidate]:
         """Where the depth is the user's, text gives way."""
+        ways = super().deep_ways(is_ours)
         before = self._prompt.recipe.cell_tokens, self._prompt.recipe.context_tokens
-        while self.has_fixed_depth and first.depth:
+        while self.has_fixed_depth and ways:
             floors = _FEWEST_CELL_TOKENS, _FEWEST_CONTEXT_TOKENS
             cell, context = (min(n, max(f, n // 2)) for n, f in zip(before, floors, strict=True))
             if (cell, context) == before:
                 break
-            yield first._replace(cell_tokens=cell, context_tokens=context)
+            ways.append(ways[0]._replace(cell_tokens=cell, context_tokens=context))
             before = cell, context
-        yield from super().fallbacks(first)
+        return ways
 
     def chosen(self, prompt: Prompt) -> tuple[Context, np.ndarray]:
         return self._context(prompt, len(self.request.table))
@@ -286,14 +298,20 @@ class CausalReader(Reader):
             pooled_columns=[name for name in self._prompt.pooled_columns if name in columns],
             depth=candidate.depth,
             int8=self._runs_in_int8,
+            keeps_ends=candidate.keeps_ends and recipe.row_format != "paper",
         )
         return PrimedEncoder(prompt, self)
 
 
-def as_set(candidates: Kept) -> EncoderSet:
-    names = [Path(each.reader.source.name).name for each in candidates]
-    names = [f"{n} {i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
-    return EncoderSet({name: each.encoder() for name, each in zip(names, candidates, strict=True)})
+def member_names(ways: Sequence[Candidate]) -> list[str]:
+    """Return the names of their models in an ``EncoderSet``."""
+    names = [Path(way.reader.source.name).name for way in ways]
+    return [f"{n} {i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
+
+
+def as_set(ways: Sequence[Candidate]) -> EncoderSet:
+    """Return new encoders of these ways."""
+    return EncoderSet({n: way.encoder() for n, way in zip(member_names(ways), ways, strict=True)})
 
 
 def _is_tuned(source: ModelSource) -> bool:

@@ -1,4 +1,4 @@
-"""The readers that ``model="auto"`` tries, from the cheapest. docs/readers.md has the reasons."""
+"""The readers that ``model="auto"`` takes, the best value first. See docs/readers.md."""
 
 from typing import NamedTuple
 
@@ -11,37 +11,36 @@ MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 LARGEST_MODELS = ("Qwen/Qwen3-4B-Base", "Qwen/Qwen3-8B-Base")  # Only as a ``larger_model``.
 BERT_MODELS = (SMALLEST_MODEL, DEFAULT_SENTENCE_MODEL, MULTILINGUAL_MODEL)  # Need no transformers.
 
-_ENGLISH: tuple[Text, ...] = ("names", "prose")
-_ANY: tuple[Text, ...] = (*_ENGLISH, "foreign")
+_ENGLISH: tuple[Text, ...] = ("English", "mixed")
+_FOREIGN: tuple[Text, ...] = ("foreign", "mixed")
 
 
 class Entry(NamedTuple):
-    """``layers`` are the depths worth reading, and ``millions`` the weights of one layer.
+    """``layers`` are the depths worth reading. It ``reads`` some kinds of text.
 
-    It ``reads`` some kinds of text, and is ``usual`` for some: taken where no trial can tell.
-    One that ``is_large`` is only tried once the reader before it has clearly paid.
+    It is the ``main`` model of some: that which reads at depth 0, or at the user's depth. One that
+    ``is_large`` only reads once the reader before it has clearly paid.
     """
 
     name: str
     licence: str = ""
     megabytes: int = 0
     layers: tuple[int, ...] = ()
-    millions: float = 0.0
-    reads: tuple[Text, ...] = _ANY
-    usual: tuple[Text, ...] = ()
+    reads: tuple[Text, ...] = ("English", "mixed", "foreign")
+    main: tuple[Text, ...] = ()
     is_large: bool = False
     needs_gpu: bool = False
 
 
 CATALOGUE = (
-    Entry(SMALLEST_MODEL, "Apache-2.0", 90, (6, 4, 2), 1.8, _ENGLISH),
-    Entry(DEFAULT_SENTENCE_MODEL, "MIT", 130, (12, 8, 6, 4, 2), 1.8, _ENGLISH, ("prose",)),
-    Entry(MULTILINGUAL_MODEL, "Apache-2.0", 480, (12, 8, 6, 4, 2), 1.8, ("foreign",), ("foreign",)),
-    Entry(DEFAULT_MODEL, "Apache-2.0", 270, (25, 16, 9, 6, 3), 4, _ENGLISH, _ENGLISH),
-    Entry("HuggingFaceTB/SmolLM2-360M", "Apache-2.0", 720, (27, 18), 11, _ENGLISH, is_large=True),
-    Entry("Qwen/Qwen3-0.6B-Base", "Apache-2.0", 1200, (20, 14), 13, is_large=True, needs_gpu=True),
-    Entry(LARGEST_MODELS[0], "Apache-2.0", 8050, (25, 18), 79, is_large=True, needs_gpu=True),
-    Entry(LARGEST_MODELS[1], "Apache-2.0", 16400, (24, 18), 201, is_large=True, needs_gpu=True),
+    Entry(MULTILINGUAL_MODEL, "Apache-2.0", 480, (12, 8, 6, 4, 2), _FOREIGN, _FOREIGN),
+    Entry(SMALLEST_MODEL, "Apache-2.0", 90, (6, 4, 2), ("English",)),
+    Entry(DEFAULT_SENTENCE_MODEL, "MIT", 130, (12, 8, 6, 4, 2), _ENGLISH),
+    Entry(DEFAULT_MODEL, "Apache-2.0", 270, (25, 16, 9, 6, 3), _ENGLISH, ("English",)),
+    Entry("HuggingFaceTB/SmolLM2-360M", "Apache-2.0", 720, (27, 18), _ENGLISH, is_large=True),
+    Entry("Qwen/Qwen3-0.6B-Base", "Apache-2.0", 1200, (20, 14), is_large=True, needs_gpu=True),
+    Entry(LARGEST_MODELS[0], "Apache-2.0", 8050, (25, 18), is_large=True, needs_gpu=True),
+    Entry(LARGEST_MODELS[1], "Apache-2.0", 16400, (24, 18), is_large=True, needs_gpu=True),
 )
 
 

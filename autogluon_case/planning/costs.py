@@ -1,4 +1,4 @@
-"""What candidates cost on one table: in seconds under a time limit, and else in counted work."""
+"""What a way of reading costs on one table: in seconds under a time limit, and else in work."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,22 +7,20 @@ from functools import cache
 import numpy as np
 
 from autogluon_case.encoders.base import Cost, ModelEncoder
-from autogluon_case.encoders.run import Runtime
+from autogluon_case.encoders.run import Runtime, Watch
 from autogluon_case.engine import memory
-from autogluon_case.planning.budget import (
-    GPU_TIMES,
-    MOST_WORK,
-    SHARES,
-    TIMED_ROWS,
-    WORTH_OF_LIMIT,
-    WORTH_OF_WORK,
-    Budget,
-)
+from autogluon_case.planning.budget import GPU_TIMES, MOST_WORK, SHARES, TIMED_ROWS, Budget
 from autogluon_case.planning.candidates import Candidate, as_set
 from autogluon_case.table.spec import Table
 
 
+class FallenBehind(Exception):
+    """The work would not end in time."""
+
+
 class Costs:
+    """``allowance``, ``spent`` and ``of`` are in one unit: seconds if it ``is_timed``."""
+
     def __init__(
         self, table: Table, runtime: Runtime, budget: Budget, most_rows: int | None = None
     ) -> None:
@@ -32,48 +30,81 @@ class Costs:
         firsts = np.unique(hashes, return_index=True)[1]  # In an order that is not the table's.
         self.distinct, self.sample = len(firsts), table.take(firsts[:TIMED_ROWS])
         self.n_rows = min(len(table), most_rows or len(table))
+        self.n_distinct = min(self.distinct, self.n_rows)
         batch = np.random.default_rng(0).permutation(hashes)[: budget.batch_rows]
         self._distinct_in_batch = len(np.unique(batch)) / len(batch)
         # This process's speed says nothing of a cluster's.
         self.is_timed = budget.is_limited and not runtime.ray_workers
-        self.most_work = MOST_WORK * (GPU_TIMES if runtime.gpu_bytes() else 1)
-        self.allowance = max(budget.left, 1e-3) if self.is_timed else self.most_work
-        self.worth = WORTH_OF_LIMIT if self.is_timed else WORTH_OF_WORK
-        self.read: dict[Candidate, int] = {}  # The rows whose vectors a trial has left.
-        self._works: dict[tuple[Candidate, int], float] = {}
+        most_work = MOST_WORK * (GPU_TIMES if runtime.gpu_bytes() else 1)
+        self.allowance = self.seconds_left if self.is_timed else most_work
+        self._read: list[Candidate] = []
+        self.work = cache(lambda way: way.encoder().count_work(self.sample, self.distinct))
         self.time_again()
 
     def time_again(self) -> None:
         stopwatch = self._budget.stopwatch()
 
-        def cost(each: Candidate) -> Cost:
-            return each.encoder().cost(self.sample, self.distinct, self._runtime, stopwatch)
+        def cost(way: Candidate) -> Cost:
+            return way.encoder().cost(self.sample, self.distinct, self._runtime, stopwatch)
 
         self.cost, self._stopwatch = cache(cost), stopwatch
 
-    def work(self, candidate: Candidate, n_rows: int | None = None) -> float:
-        """For the whole table, or so many distinct rows."""
-        if (key := (candidate, n_rows or self.distinct)) not in self._works:
-            self._works[key] = candidate.encoder().count_work(self.sample, key[1])
-        return self._works[key]
+    def note_read(self, way: Candidate) -> None:
+        self._read.append(way)
+        memory.models.make_room(len(self._read))
 
-    def of(self, candidates: Sequence[Candidate]) -> float:
-        """For the whole table, in the unit of ``allowance``."""
-        if not self.is_timed:
-            return sum(map(self.work, candidates))
-        return sum(c.setup + c.per_row * self.distinct for c in map(self.cost, candidates))
+    @property
+    def seconds_left(self) -> float:
+        return self._budget.last_moment - self._budget.clock()
 
-    def seconds(self, candidates: Sequence[Candidate], n_rows: int | None = None) -> float:
-        """Of what is still to be read, of all rows or of so many."""
-        memory.models.make_room(len(candidates))
-        total, n_rows = 0.0, n_rows or min(self.distinct, self.n_rows)
-        for each in candidates:
-            cost, read = self.cost(each), self.read.get(each, 0)
-            total += cost.setup * (not read) + cost.per_row * cost.new_share * max(0, n_rows - read)
-        return total
+    @property
+    def spent(self) -> float:
+        return (
+            self.allowance - self.seconds_left if self.is_timed else sum(map(self.of, self._read))
+        )
 
-    def padded(self, candidates: Sequence[Candidate], n_rows: int | None = None) -> float:
-        return self.seconds(candidates, n_rows) / SHARES["estimate"]
+    def of(self, way: Candidate) -> float:
+        """Return the cost of the whole table, with a margin on a timing."""
+        return self.seconds(way) / SHARES["estimate"] if self.is_timed else self.work(way)
+
+    def seconds(self, way: Candidate) -> float:
+        cost = self.cost(way)
+        return cost.setup + cost.per_row * cost.new_share * self.n_distinct
+
+    def rest(self, way: Candidate, n_read: int) -> float:
+        """Return the seconds, with their margin, of the rows after so many."""
+        if n_read >= self.n_distinct:
+            return 0.0
+        cost = self.cost(way)
+        return cost.per_row * cost.new_share * (self.n_distinct - n_read) / SHARES["estimate"]
+
+    def watch(
+        self, ways: Sequence[Candidate], seconds: float, share: float = 1.0, is_set_up: bool = False
+    ) -> Watch | None:
+        """Return a check that gives up as soon as the work would not end in so many ``seconds``.
+
+        The pass that it watches is a ``share`` of that work. Depth 0 is never given up.
+        """
+        if not any(way.depth for way in ways):
+            return None
+        clock, setup = self._budget.clock, 0.0 if is_set_up else self.cost(ways[0]).setup
+        start = clock()
+        last = since = (setup, 0.0)  # The seconds spent and the share done: at a step, at a check.
+
+        def watch(done: float) -> None:
+            nonlocal last, since
+            if done >= 1 or done <= last[1]:
+                return
+            spent = clock() - start
+            needed = (spent - last[0]) * min(1.0, (1 - done) / (done - last[1])) * bool(last[1])
+            if spent - since[0] > SHARES["telling pace"] * seconds:
+                pace = (spent - since[0]) / (done - since[1]) * self.n_distinct / self.n_rows
+                needed, since = max(needed, pace * (1 / share - done)), (spent, done)
+            last = spent, done
+            if spent + needed > seconds:
+                raise FallenBehind
+
+        return watch
 
     def keeps_infer_limit(self, candidates: Sequence[Candidate]) -> bool:
         most = self._budget.row_seconds

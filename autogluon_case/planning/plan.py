@@ -1,24 +1,28 @@
-"""Reads the table with the chosen candidates, or cheaper ones where the budget is not kept."""
+"""The ladder: each model reads in turn with the layers that fit, and those that add nothing leave.
+
+docs/readers.md states the policy.
+"""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from autogluon_case.encoders.run import Run, Runtime, Watch
+from autogluon_case.encoders.base import ModelEncoder
+from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.embedding import rows_to_fit_on
+from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.encoders.sets import EncoderSet
+from autogluon_case.engine.hub import ModelUnavailableError
 from autogluon_case.heads.base import TimeBudgetError
-from autogluon_case.planning import budget
-from autogluon_case.planning.allowance import Allowance
-from autogluon_case.planning.budget import FIRST_LAYERS, SHARES, Budget
-from autogluon_case.planning.candidates import Candidate, Kept, as_set
-from autogluon_case.planning.costs import Costs
-from autogluon_case.planning.evidence import Evidence, trial_rows
+from autogluon_case.planning.budget import SECONDS_TO_IMPORT, SECONDS_TO_LOAD, SHARES, Budget
+from autogluon_case.planning.candidates import Candidate, Reader, member_names
+from autogluon_case.planning.catalogue import BERT_MODELS, Entry, entry_of
+from autogluon_case.planning.costs import Costs, FallenBehind
+from autogluon_case.planning.evidence import CLEAR, Evidence, labelled_rows
 from autogluon_case.planning.sources import Roster
-from autogluon_case.planning.trial import Trial
 from autogluon_case.table.spec import Table
 
 _ROWS_WORTH_TIMING, _LONG_JOB_SECONDS = 1000, 30  # For a line on how long it will take.
@@ -28,8 +32,16 @@ Result = TypeVar("Result")
 logger = logging.getLogger("autogluon.case")
 
 
-class _FallenBehind(Exception):
-    pass
+class Rung(NamedTuple):
+    """A way of reading, its fitted encoder, and its blocks of the rows that the fit is on."""
+
+    way: Candidate
+    encoder: ModelEncoder
+    blocks: Blocks
+
+    @property
+    def name(self) -> str:
+        return self.way.reader.source.name
 
 
 class Plan:
@@ -42,172 +54,204 @@ class Plan:
         most_rows: int | None = None,
     ) -> None:
         """The work is to embed ``table``, or ``most_rows`` of it."""
-        self._roster, self._runtime, self._budget = roster, runtime, budget
-        self.notes = roster.notes
-        columns = dict.fromkeys(name for reader in roster.usual for name in reader.columns)
-        self.costs = Costs(table.only(list(columns)), runtime, budget, most_rows)
-        self.readers: list[dict[str, Any]] = []  # Each that was tried or kept, with its figures.
-        self._has_evidence, self._most_seconds = False, np.inf
+        self._roster, self._runtime, self._request = roster, runtime, roster.request
+        self.notes, readers = roster.notes, roster.named or [roster.main]
+        columns = list(dict.fromkeys(name for reader in readers for name in reader.columns))
+        self.costs = Costs(table.only(columns), runtime, budget, most_rows)
+        self.rows = rows_to_fit_on(self._request.table.only(columns))
+        self.readers: list[dict[str, Any]] = []  # Each that has read, with its figures.
+        self._rungs: list[Rung] = []
 
-    def choose(self) -> Kept:
-        """By a trial, where there is a choice and enough labels to tell."""
-        roster, request = self._roster, self._roster.request
-        if any(reader.has_fixed_depth for reader in roster.usual):
-            return self._usual()
-        count = budget.count_trial_rows(self.costs.distinct, self._budget)
-        rows = trial_rows(request.table, request.target, request.seed)[:count]
-        if len(rows) < budget.FEWEST_TRIAL_ROWS or not self._is_worth_a_trial():
-            return self._usual()
-        allowance = Allowance(self.costs, len(rows), self._seconds_left)
-        trial = Trial(evidence := Evidence(request, rows), allowance, roster)
-        idle = self._budget.within(SHARES["idle text"] * self._budget.seconds)
+    def carry_out(self, work: Callable[[EncoderSet, Blocks, Run], Result]) -> Result:
+        """``work`` gets the encoders that stay and their blocks of ``rows``, and reads the rest."""
+        with self._runtime.run(0) as run:
+            for ways, most in self._turns():
+                try:
+                    self._climb(ways, run, most)
+                except (MemoryError, ModelUnavailableError) as error:
+                    if (reader := ways[0].reader) in (self._roster.main, *self._roster.named):
+                        raise
+                    self._roster.pass_over(reader.source.name, error)
+            self._drop_the_useless()
+            while True:
+                reason = "" if self._rungs else self._climb(self._roster.main.shallow_ways(), run)
+                if not self._rungs:
+                    raise TimeBudgetError(f"even the token embeddings would not keep {reason}")
+                try:
+                    return self._finish(work, run)
+                except FallenBehind:
+                    dearest = max(self._rungs, key=lambda rung: self.costs.work(rung.way))
+                    self._rungs.remove(dearest)
+                    ways = self._ways(dearest.way.reader)
+                    self._climb(ways[ways.index(dearest.way) :], run, has_failed=True)
 
-        def is_idle(kept: Kept) -> bool:
-            return self.costs.is_timed and request.for_heads and evidence.text_is_idle(kept)
+    def estimate_seconds(self) -> float:
+        """Return the seconds of a fit in which no reader leaves, and no large one joins."""
+        left, chosen = self.costs.allowance, list[Candidate]()
+        for ways, _ in self._turns():
+            fitting = (
+                way for way in ways if way.reader.has_fixed_depth or self.costs.of(way) <= left
+            )
+            if way := next(fitting, None):
+                left, chosen = left - self.costs.of(way), [*chosen, way]
+        return sum(map(self.costs.seconds, chosen or self._roster.main.shallow_ways()[:1]))
 
-        with suppress(_FallenBehind), self._runtime.run(0, self._stop_in_time()) as run:
-            trial.run(run, lambda kept: idle.left < budget.SECONDS_TO_LOAD and is_idle(kept))
-        self.readers, self._has_evidence = trial.record(), True
-        if is_idle(trial.kept):
-            self._most_seconds = SHARES["idle text"] * self._budget.seconds
-        if not self.readers:
-            self.notes("To keep the limits, no layer runs: the readers' token embeddings do.")
-        if roster.named:
-            return sorted(trial.kept, key=lambda each: roster.in_order(each.reader))
-        return sorted(trial.kept, key=self.costs.work, reverse=True)
-
-    def carry_out(self, work: Callable[[EncoderSet, Run], Result]) -> Result:
-        reason, wanted = "", self.choose()
-        for kept in self._ladder(wanted):
-            if objection := self._objection(kept, kept is wanted):
-                reason = reason or objection
-                continue
-            self._announce(kept)
-            try:
-                with self._runtime.run(self.costs.n_rows, self._watch(kept)) as run:
-                    works = [*map(self.costs.work, kept)]
-                    result = work(encoders := as_set(kept), replace(run, works=works))
-            except _FallenBehind:
-                reason = "the time limit after the work took longer than its trial had shown"
-                self.costs.time_again()
-                continue
-            if reason:
-                lost = as_set(wanted).describe()
-                self.notes(f"To keep {reason}, {encoders.describe()} runs in place of {lost}.")
-            self._mark(kept)
-            return result
-        raise TimeBudgetError(f"even the token embeddings would not keep {reason}")
-
-    def _usual(self) -> Kept:
-        """Each usual reader at the most layers that the bound on work allows."""
-        kept = []
-        for reader in self._roster.usual:
-            options = [reader.at(depth) for depth in reader.depths]
-            if not reader.has_fixed_depth:
-                options = [
-                    each for each in options if self.costs.work(each) <= self.costs.most_work
-                ]
-            kept.append([*options, reader.at(0)][0])
-        return kept
-
-    def _is_worth_a_trial(self) -> bool:
-        """With only the user's own models, it can but save time, and there must be some to save."""
+    def _turns(self) -> Iterator[tuple[list[Candidate], float]]:
+        """Yield each reader's ways when its turn comes, with the most that it may cost."""
         roster, costs = self._roster, self.costs
-        if self._seconds_left() <= 0:
+        for ways in sorted(map(self._ways, roster.named), key=lambda ways: costs.work(ways[0])):
+            yield ways, np.inf
+        for entry in roster.entries:
+            most = np.inf
+            if self._rungs and (
+                entry.is_large or (self._evidence and self._judged().text_is_idle())
+            ):
+                most = SHARES["in doubt"] * costs.allowance - costs.spent * (not entry.is_large)
+            reader = roster.open(entry) if self._is_worth_opening(entry, most) else None
+            # A causal model would read a few values again and again, for each row.
+            if reader and (
+                not self._rungs or reader.pooled(reader.columns) or not reader.may_be_terse
+            ):
+                yield self._ways(reader), most
+
+    def _ways(self, reader: Reader) -> list[Candidate]:
+        """The user's own models keep their recipe, and read at depth 0 if no layer fits."""
+        if reader in self._roster.named or not reader.layers:
+            return [*reader.deep_ways(is_ours=False), *reader.shallow_ways()]
+        return reader.deep_ways(is_ours=not reader.has_fixed_depth)
+
+    def _is_worth_opening(self, entry: Entry, most: float) -> bool:
+        """Loading a model takes time too, and a large one needs the one before it to have paid."""
+        if not self._rungs:
+            return not entry.is_large
+        seconds = SECONDS_TO_LOAD + SECONDS_TO_IMPORT * (entry.name not in BERT_MODELS)
+        left, last = min(most, self._left()) - seconds * self.costs.is_timed, self._rungs[-1]
+        if not entry.is_large:
+            return left > 0
+        times = entry.megabytes / (entry_of(last.name).megabytes or np.inf)
+        if left < times * self.costs.of(last.way) or not self._evidence:
             return False
-        if len(roster.entries) > len(roster.named):
-            return True
-        usual = [reader.at(reader.depths[0]) for reader in roster.usual]
-        return costs.of(usual) > SHARES["worth a trial"] * costs.allowance
+        gain = self._judged().gain(last.name, [rung.name for rung in self._rungs])
+        return gain.mean > CLEAR * gain.error
 
-    def _ladder(self, kept: Kept) -> Iterator[Kept]:
-        """The dearest reader gives up depth, and leaves: early, if another does its job."""
-        yield kept
-        while kept:
-            dearest = max(kept, key=self.costs.work)
-            others = [each for each in kept if each is not dearest]
-            for lesser in dearest.reader.fallbacks(dearest):
-                if lesser.depth >= FIRST_LAYERS or not any(_covers(o, lesser) for o in others):
-                    yield [lesser if each is dearest else each for each in kept]
-            if kept := others:
-                yield kept
+    def _climb(
+        self, ways: Sequence[Candidate], run: Run, most: float = np.inf, has_failed: bool = False
+    ) -> str:
+        """Read in the first of the ways that fits. It returns why the very first did not."""
+        reason, read = "", "nothing"
+        for way in ways:
+            try:
+                if has_failed and way is ways[0]:
+                    raise FallenBehind
+                if not (objection := self._objection(way, most)):
+                    read = self._read(way, run).encoder.describe()
+                    break
+                reason = reason or objection
+            except FallenBehind:
+                reason = "the time limit after the work took longer than its timing had shown"
+                self.costs.time_again()
+        if reason:
+            is_users = ways[0].reader in self._roster.named or ways[0].reader.has_fixed_depth
+            line = f"To keep {reason}, {read} runs in place of {ways[0].encoder().describe()}."
+            self.notes(line, logging.WARNING if is_users and self.costs.is_timed else logging.INFO)
+        return reason
 
-    def _objection(self, kept: Kept, is_wanted: bool) -> str:
-        limit, depth = self._budget, _deepest(kept)
-        if self._runtime.ray_workers and is_wanted:
-            return ""
-        if limit.is_limited:
-            end = limit.end if depth else limit.last_moment
-            if depth and limit.clock() < limit.last_moment:
-                latest = self._point_of_no_return()
-                end = latest if depth <= FIRST_LAYERS or self._has_evidence else min(end, latest)
+    def _objection(self, way: Candidate, most: float) -> str:
+        costs = self.costs
+        if costs.is_timed:
             # The clock is read again after the estimate, which may have loaded the model.
-            if limit.clock() >= end or self.costs.padded(kept) > end - limit.clock():
+            if self._left(way) <= 0 or costs.of(way) > self._left(way):
                 return "the time limit"
-            if depth and self.costs.padded(kept) > self._most_seconds:
-                return "time for other models, as the text seems to tell nothing"
-        return "" if self.costs.keeps_infer_limit(kept) else "infer_limit"
+        elif way.depth and not way.reader.has_fixed_depth and costs.of(way) > self._left():
+            return "the bound on work"
+        if costs.of(way) > most:
+            return "time for other models, as this one seems to add little"
+        ways = [*(rung.way for rung in self._rungs), way]
+        return "" if costs.keeps_infer_limit(ways) else "infer_limit"
 
-    def _mark(self, kept: Kept) -> None:
-        for each in kept:
-            if not any(each.describe().items() <= row.items() for row in self.readers):
-                self.readers.append(each.describe() | {"cost": self.costs.work(each) / 1e12})
-        for row in self.readers:
-            row["kept"] = any(each.describe().items() <= row.items() for each in kept)
+    def _left(self, way: Candidate | None = None) -> float:
+        """Return what the readers so far leave. Layers also leave time to fall back on depth 0."""
+        ways, costs = [rung.way for rung in self._rungs], self.costs
+        if not costs.is_timed:
+            return costs.allowance - costs.spent
+        spare = 0.0 if way and not way.depth else costs.of(self._roster.main.at(0))
+        return costs.seconds_left - spare - sum(costs.rest(each, len(self.rows)) for each in ways)
 
-    def _announce(self, kept: Kept) -> None:
-        timeable = self._runtime.verbose and not self._runtime.ray_workers
-        is_large = timeable and self.costs.distinct >= _ROWS_WORTH_TIMING
-        if is_large and (seconds := self.costs.seconds(kept)) > _LONG_JOB_SECONDS:
-            logger.info(f"CASE: {self.costs.n_rows:,} rows will take about {seconds / 60:.1f} min.")
+    def _read(self, way: Candidate, run: Run) -> Rung:
+        encoder, costs = way.encoder(), self.costs
+        if self._runtime.verbose and not self._runtime.ray_workers:
+            _announce(way, costs)
+        # Rows with a prefix of their own are cheaper now than later, and stay in the cache.
+        rows = np.append(self.rows, np.setdiff1d(encoder.rows_to_fit(), self.rows))
+        share = min(1.0, len(self.rows) / costs.n_distinct)
+        watch = costs.watch([way], self._left(way), share) if costs.is_timed else None
+        blocks = encoder.fit(self._request.table, rows, run.anew(len(rows), watch))
+        self._rungs.append(rung := Rung(way, encoder, blocks.take(slice(len(self.rows)))))
+        costs.note_read(way)
+        self.readers.append(way.describe() | {"cost": costs.work(way) / 1e12})
+        return rung
 
-    def _point_of_no_return(self) -> float:
-        """The last moment at which depth 0 can start."""
-        return self._budget.last_moment - self.costs.padded([self._roster.usual[0].at(0)])
+    @cached_property
+    def _labelled(self) -> np.ndarray:
+        request = self._request
+        table, target = request.table.take(self.rows), request.target.take(self.rows)
+        return labelled_rows(table, target, request.seed)
 
-    def _seconds_left(self) -> float:
-        limit = self._budget
-        return self._point_of_no_return() - limit.clock() if limit.is_limited else np.inf
-
-    def _stop_in_time(self) -> Watch:
-        stop = self._budget.clock() + self._seconds_left()
-
-        def watch(done: float) -> None:
-            if self._budget.clock() > stop:
-                raise _FallenBehind
-
-        return watch
-
-    def _watch(self, kept: Kept) -> Watch | None:
-        """Gives up as soon as the end is out of reach, while depth 0 still is not."""
-        if not (self._budget.is_limited and _deepest(kept)):
+    @cached_property
+    def _evidence(self) -> Evidence | None:
+        """There is none where too few rows have a label."""
+        if not len(self._labelled):
             return None
-        stop, clock = self._point_of_no_return(), self._budget.clock
-        costs = [] if self._runtime.ray_workers else map(self.costs.cost, kept)
-        setup, start = sum(cost.setup for cost in costs), (last := clock())
-        last_done, distinct_share = 0.0, min(1, self.costs.distinct / self.costs.n_rows)
+        request, rows = self._request, self.rows[self._labelled]
+        targets = (request.target, *request.more_targets)
+        return Evidence(request.table, targets, rows, () if request.for_heads else request.columns)
 
-        def watch(done: float) -> None:
-            nonlocal last, last_done
-            now = clock()
-            if done >= 1 or done <= last_done:
-                return
-            # The first step holds the setup, which does not come again.
-            step = (now - last) * min(1.0, (1 - done) / (done - last_done)) * bool(last_done)
-            last, last_done = now, done
-            rest = (now - start - setup) * (1 - done) / done * distinct_share
-            is_telling = now - start > SHARES["telling pace"] * (stop - start)
-            if now + max(step, rest if is_telling else 0) > stop:
-                raise _FallenBehind
+    def _judged(self) -> Evidence:
+        """Return the evidence, with every reader so far."""
+        assert self._evidence
+        for rung in self._rungs:
+            if rung.name not in self._evidence:
+                self._evidence.add(rung.name, rung.blocks.take(self._labelled))
+        return self._evidence
 
-        return watch
+    def _drop_the_useless(self) -> None:
+        if len(self._rungs) < 2 or not self._roster.entries or not self._evidence:
+            return
+        evidence, names = self._judged(), [rung.name for rung in self._rungs]
+        for count, row in enumerate(self.readers, start=1):
+            gain = evidence.gain(row["model"], names[:count])
+            row |= {"score": evidence.score(names[:count]), "gain": gain.mean, "error": gain.error}
+        main = self._roster.main.source.name
+        usual = main if main in names else names[-1]
+        useful = evidence.useful(
+            names, usual, [reader.source.name for reader in self._roster.named]
+        )
+        self._rungs = [rung for rung in self._rungs if rung.name in useful]
+
+    def _finish(self, work: Callable[[EncoderSet, Blocks, Run], Result], run: Run) -> Result:
+        """The user's models stand in their order, and others from the dearest."""
+        costs, named = self.costs, self._roster.named
+
+        def place(rung: Rung) -> tuple[int, float]:
+            reader = rung.way.reader
+            return named.index(reader) if reader in named else len(named), -costs.work(rung.way)
+
+        ways, encoders, blocks = zip(*sorted(self._rungs, key=place), strict=True)
+        encoder = EncoderSet(dict(zip(member_names(ways), encoders, strict=True)))
+        for row in self.readers:
+            row["kept"] = any(way.describe().items() <= row.items() for way in ways)
+        watch = None
+        if costs.is_timed and costs.n_distinct > len(self.rows):
+            spare = costs.of(self._roster.main.at(0))
+            watch = costs.watch(ways, costs.seconds_left - spare, is_set_up=True)
+        own = run.anew(max(0, costs.n_rows - len(self.rows)), watch, [*map(costs.work, ways)])
+        return work(encoder, encoder.joined(blocks), own)
 
 
-def _covers(one: Candidate, other: Candidate) -> bool:
-    """Whether it reads the other's varied columns, and with layers if the other does."""
-    has_columns = set(other.reader.pooled(other.columns)) <= set(one.columns)
-    return has_columns and bool(one.depth or not other.depth)
-
-
-def _deepest(kept: Kept) -> int:
-    return max(each.depth for each in kept)
+def _announce(way: Candidate, costs: Costs) -> None:
+    is_large = costs.n_distinct >= _ROWS_WORTH_TIMING
+    if is_large and (seconds := costs.seconds(way)) > _LONG_JOB_SECONDS:
+        name = way.reader.source.name
+        logger.info(
+            f"CASE: {costs.n_rows:,} rows will take about {seconds / 60:.1f} min in {name}."
+        )

@@ -54,7 +54,7 @@ class Notes(list[str]):
 class Roster:
     """The models that may read a table: the user's, if ``sources`` has any, else the catalogue's.
 
-    The ``usual`` ones read where no trial tells better. Any other is fetched when its turn comes.
+    The ``main`` one reads if no other can. Those of ``entries`` are fetched when their turn comes.
     """
 
     def __init__(
@@ -69,21 +69,20 @@ class Roster:
         self.request, self.notes, self._budget = request, notes, budget
         self._is_offline = False
         self.named = [Reader.of(source, request, len(sources) == 1) for source in sources]
+        entries: list[Entry] = []
         if self.named:
-            self.usual = self.needed = self.named
-            entries = [Entry(source.name) for source in sources]
+            self.main = self.named[0]
         else:
             text = kind_of_text(request.table, request.columns)
-            text = "names" if text == "prose" and request.depth != "auto" else text
-            entries = [entry for entry in catalogue.CATALOGUE if text in entry.reads]
-            self.usual = self._fetch_usual([e for e in entries[::-1] if text in e.usual], text)
-            self.needed = self.usual[:1]
-            lost = {e for e in entries if text in e.usual} - set(map(_entry, self.usual))
-            entries = [e for e in entries if e not in lost and e.name not in LARGEST_MODELS]
-            entries += [e for e in map(_entry, self.usual) if e not in entries]
-        self._readers = {reader.source.name: reader for reader in self.usual}
+            listed = [e for e in catalogue.CATALOGUE if text in e.reads]
+            wanted = next(entry for entry in listed if text in entry.main)
+            self.main = Reader.of(self._fetch_main(wanted.name, text), request)
+            own = entry_of(self.main.source.name)
+            entries = [own if e is wanted else e for e in listed if e.name not in LARGEST_MODELS]
+            entries = list(dict.fromkeys(entries)) if request.depth == "auto" else [own]
+        self._readers = {reader.source.name: reader for reader in [self.main, *self.named]}
         for name in map(str, _as_list(larger or [])):  # A folder is no download: it is not large.
-            if name not in {entry.name for entry in entries}:
+            if name not in {*self._readers, *(entry.name for entry in entries)}:
                 entries.append(entry_of(name)._replace(is_large=not Path(name).is_dir()))
         self.entries = [
             e for e in entries if not e.needs_gpu or e.megabytes * _GPU_BYTES <= gpu_bytes
@@ -98,21 +97,16 @@ class Roster:
     def pass_over(self, name: str, error: Exception) -> None:
         self.notes(f"The table is read without {name}, which might suit it: {error}")
 
-    def in_order(self, reader: Reader) -> int:
-        return list(self._readers.values()).index(reader)
-
-    def _fetch_usual(self, entries: list[Entry], text: Text) -> list[Reader]:
-        """The default model stands in for those that cannot be had, if it is on disk."""
-        sources: list[ModelSource] = []
-        for name, *_ in entries:
-            if not sources and (name == DEFAULT_MODEL or not is_on_disk(DEFAULT_MODEL)):
-                sources.append(fetch(name, None, self._budget))
-            elif source := self._spare(name):
-                sources.append(source)
-        if sources and text == "foreign":
-            self.notes(f"The text is not in English, so it is for {sources[0].name}.", logging.INFO)
-        sources = sources or [fetch(DEFAULT_MODEL, None, self._budget)]
-        return [Reader.of(source, self.request, len(sources) == 1) for source in sources]
+    def _fetch_main(self, name: str, text: Text) -> ModelSource:
+        """The default model stands in for one that cannot be had, if it is on disk."""
+        if name == DEFAULT_MODEL or not is_on_disk(DEFAULT_MODEL):
+            source = fetch(name, None, self._budget)
+        else:
+            source = self._spare(name) or fetch(DEFAULT_MODEL, None, self._budget)
+        if text != "English" and source.name == name:
+            which = "The text" if text == "foreign" else "Some of the text"
+            self.notes(f"{which} is not in English, so it is for {name}.", logging.INFO)
+        return source
 
     def _spare(self, name: str) -> ModelSource | None:
         """One that the fit can do without. A hub that did not answer is not waited for again."""
@@ -128,10 +122,6 @@ class Roster:
 
 def _as_list(models: Model | Sequence[Model]) -> list[Any]:
     return list(models) if isinstance(models, list | tuple) else [models]
-
-
-def _entry(reader: Reader) -> Entry:
-    return entry_of(reader.source.name)
 
 
 def fetch(

@@ -20,7 +20,7 @@ from autogluon_case.planning.plan import Plan
 from autogluon_case.planning.sizing import size_ngrams
 from autogluon_case.planning.sources import Model
 from autogluon_case.plugin.appending import AppendingGenerator, free_names, logger
-from autogluon_case.plugin.summary import describe_trial
+from autogluon_case.plugin.summary import describe_gains
 from autogluon_case.plugin.task import Added, Report, Task
 from autogluon_case.storage.state import stable_name
 from autogluon_case.table.cells import LONG_CELL_CHARS
@@ -59,7 +59,7 @@ class CASEFeatureGenerator(AppendingGenerator):
     force : bool
         Runs the language model even on a table without words.
     larger_model : str, path, or a list of those
-        Joins the trial among the readers, after the others.
+        Reads after the other models, if there is time, and stays if it adds to them.
     tfidf_components : int or None
         Appends this many components of each varied text column, from its n-grams (``tfidf_0``...)
         and from the reader (``text_0``...). None is 30 beside TabICL or TabPFN, 0 beside the
@@ -197,7 +197,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         for part in transformer.encoder_.parts:
             report.readers[f"{part.source.name} (depth {part.depth})"] = part.columns
         report.notes += (
-            plan.notes + describe_trial(transformer.readers_) + _what_is_cut(transformer, plan)
+            plan.notes + describe_gains(transformer.readers_) + _what_is_cut(transformer, plan)
         )
         if task.wants_row_seconds:
             report.row_seconds = plan.costs.row_seconds(transformer.encoder_)
@@ -249,7 +249,7 @@ class CASEFeatureGenerator(AppendingGenerator):
 def _what_is_cut(transformer: CASETransformer, plan: Plan) -> list[str]:
     notes = []
     if share := transformer.encoder_.cut_share(plan.costs.sample):
-        notes.append(f"The model reads only the start of about {max(share, 0.01):.0%} of the rows.")
+        notes.append(f"The model reads only part of about {max(share, 0.01):.0%} of the rows.")
     chosen = transformer.spec_.choose("auto")
     unread = [name for name in transformer.spec_.of_kinds("words") if name not in chosen]
     if unread and transformer.columns in (None, "auto"):

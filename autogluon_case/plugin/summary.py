@@ -83,16 +83,14 @@ def log_summary(
     logger.info("\n\t".join(["CASE summary:", *lines]))
 
 
-def describe_trial(readers: pd.DataFrame) -> list[str]:
-    """Each model's kept way of reading, or else its best."""
-    tried = readers.dropna(subset="gain")
-    ranked = tried.sort_values(["kept", "score"], ascending=False).drop_duplicates("model")
+def describe_gains(readers: pd.DataFrame) -> list[str]:
+    """Return a line on what each reader added to those before it, if that was measured."""
     parts = [
         f"{Path(row.model).name} at depth {row.depth} {row.gain:+.3f} ± {row.error:.3f}"
         + (", kept" if row.kept else "")
-        for row in ranked.sort_index().itertuples()
+        for row in readers.dropna(subset="gain").itertuples()
     ]
-    return [f"The trial found these gains in explained variance: {'; '.join(parts)}."] * bool(parts)
+    return [f"The readers' gains in explained variance: {'; '.join(parts)}."] * bool(parts)
 
 
 def _how_columns_were_read(reports: list[Report]) -> list[str]:

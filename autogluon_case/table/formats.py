@@ -13,7 +13,7 @@ import pandas as pd
 from tokenizers import Tokenizer
 
 from autogluon_case.locking import LOCK, locked
-from autogluon_case.table.cells import cell_text
+from autogluon_case.table.cells import LONG_CELL_CHARS, MAX_CELL_CHARS, cell_text
 from autogluon_case.table.spec import Table
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 500
 MAX_LABEL_TOKENS = 50
 _CHARS_PER_TOKEN = 32  # Text is cut to this many characters a token before it is tokenised.
+_END_SHARE = 0.25  # Of the tokens that are kept of a long text.
 
 Tokens = list[int]
 
@@ -43,10 +44,29 @@ def encode_texts(tokenizer: Any, texts: Sequence[str]) -> list[Tokens]:
     return tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]
 
 
+@locked
+def both_ends(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[str]:
+    """Return the texts, without the middle of those that have more than so many tokens."""
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    chars, n_last = most * _CHARS_PER_TOKEN // 2, max(1, round(_END_SHARE * most))
+    long = [text for text in dict.fromkeys(texts) if 2 * len(text) > most]
+    near = [t if len(t) <= 2 * chars else f"{t[:chars]} {t[-chars:]}" for t in long]
+    short, found = {}, tokenizer.encode_batch(near, add_special_tokens=False)
+    for text, own, encoded in zip(long, near, found, strict=True):
+        if len(places := encoded.offsets) > most:
+            start, end = own[: places[most - n_last - 1][0]], own[places[-n_last][0] :]
+            own = f"{start.rstrip()} {end.lstrip()}"
+        short[text] = own
+    return [short.get(text, text) for text in texts]
+
+
 class RowFormat(ABC):
     """Writes the header, query rows and labels of one table.
 
-    A context row is a query row followed by a label. Cells are tokenised alone.
+    A context row is a query row followed by a label. Cells are tokenised alone. A long one loses
+    its end, or its middle if the format ``keeps_ends``.
     """
 
     tidies: bool  # Shortens numbers, and leaves out a column's boilerplate.
@@ -62,11 +82,12 @@ class RowFormat(ABC):
         label_name: str,
         cell_tokens: int,
         row_tokens: int,
+        keeps_ends: bool = False,
     ) -> None:
         self.tokenizer = tokenizer
         self.columns = list(columns)
         self.label_name = cell_text(label_name)
-        self.cell_tokens = cell_tokens
+        self.cell_tokens, self.keeps_ends = cell_tokens, keeps_ends
         with LOCK:
             self.set_markers()
         self._room = row_tokens - len(self.cue) - len(self.separator) * len(columns)
@@ -119,7 +140,9 @@ class RowFormat(ABC):
         return labels
 
     def _rows(self, table: Table, cap: int) -> list[tuple[Tokens, ...]]:
-        texts = (table.texts(n, short=self.tidies, trimmed=self.tidies) for n in self.columns)
+        limit = LONG_CELL_CHARS if self.keeps_ends else MAX_CELL_CHARS
+        options = {"short": self.tidies, "trimmed": self.tidies}
+        texts = (table.texts(name, limit=limit, **options) for name in self.columns)
         return list(zip(*(self._encode_cells(column, cap) for column in texts), strict=True))
 
     def _encode(self, texts: Sequence[str]) -> list[Tokens]:
@@ -127,8 +150,11 @@ class RowFormat(ABC):
 
     def _encode_cells(self, texts: Sequence[str], cap: int) -> list[Tokens]:
         distinct = list(dict.fromkeys(texts))
-        encoded = self._encode([self.clean(text[: cap * _CHARS_PER_TOKEN]) for text in distinct])
-        by_text = {text: ids[:cap] for text, ids in zip(distinct, encoded, strict=True)}
+        chars = cap * _CHARS_PER_TOKEN
+        ends = [text[chars:][-chars // 2 :] if self.keeps_ends else "" for text in distinct]
+        near = (text[:chars] + end for text, end in zip(distinct, ends, strict=True))
+        encoded = self._encode([*map(self.clean, near)])
+        by_text = {text: self._cut(ids, cap) for text, ids in zip(distinct, encoded, strict=True)}
         return [by_text[text] for text in texts]
 
     def _fit_room(self, cells: Sequence[Tokens]) -> Sequence[Tokens]:
@@ -138,7 +164,11 @@ class RowFormat(ABC):
         lengths = np.sort([len(cell) for cell in cells])
         before = np.cumsum(lengths) - lengths
         cap = ((self._room - before) // np.arange(len(cells), 0, -1)).max()
-        return [cell[:cap] for cell in cells]
+        return [self._cut(cell, cap) for cell in cells]
+
+    def _cut(self, ids: Tokens, cap: int) -> Tokens:
+        n_last = int(_END_SHARE * cap) if self.keeps_ends and len(ids) > cap else 0
+        return ids[: cap - n_last] + ids[len(ids) - n_last :]
 
     def _join(self, cells: Sequence[Tokens]) -> Tokens:
         row: Tokens = []

@@ -1,4 +1,4 @@
-"""Whether a table is in English, and in sentences, as far as a choice of model needs to know."""
+"""Whether a table is in English, as far as a choice of model needs to know."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from autogluon_case.table.readings.base import Values
 from autogluon_case.table.spec import Table
 
-Text = Literal["names", "prose", "foreign"]  # The first two are English.
+Text = Literal["English", "mixed", "foreign"]
 
 _SAMPLE_CELLS = 256
 _SAMPLE_CHARS = 500
@@ -19,7 +19,8 @@ _ADDRESS = re.compile(r"\S*(?:://|www\.|@|\.[a-z]{2,4}/)\S*")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _LATIN = re.compile(r"[A-Za-z\u00aa\u00b5\u00ba\u00c0-\u024f\u1e00-\u1eff]")
 _SENTENCE_WORDS = 8
-_PROSE_WORDS = 16
+_GROUP_CELLS = 16
+_SIZEABLE = 0.1
 _FEWEST_SMALL_WORDS = 3
 _SMALL_WORD_SHARE, _ACCENTED_SHARE = 0.1, 0.15
 # The commonest small words of languages in Latin letters, less those that English has too.
@@ -44,22 +45,31 @@ _FOREIGN = [frozenset(words.split()) for words in _SMALL_WORDS.values()]
 
 
 def kind_of_text(table: Table, columns: Sequence[str]) -> Text:
-    """Whether most of it is foreign, or English prose, or else names, titles and lists.
+    """Tell whether most of it is foreign, or a sizeable share, or neither.
 
     Names in Latin letters are not foreign: an English model knows French wines and Polish towns.
     """
-    letters = foreign = n_words = prose = 0
+    letters = foreign = 0
     for rows in _words(table, columns):
-        words = [word for row in rows for word in row]
-        if not words:
-            continue
-        text, length = "".join(words), len(words) / len(rows)
-        english = sum(word.casefold() in ENGLISH_STOP_WORDS for word in words) / len(words)
-        is_foreign = length >= _SENTENCE_WORDS and _are_foreign(words, english)
-        letters, n_words = letters + len(text), n_words + len(words)
-        foreign += len(text) - (0 if is_foreign else len(_LATIN.findall(text)))
-        prose += len(words) * (length >= _PROSE_WORDS and english > 0.2)
-    return "foreign" if foreign > letters / 2 else "prose" if prose > n_words / 2 else "names"
+        # Cells with few of English's small words are judged together, since one alone tells little.
+        rows = sorted(rows, key=_english_share)
+        for start in range(0, len(rows), _GROUP_CELLS):
+            group = rows[start : start + _GROUP_CELLS]
+            text = "".join(words := [word for row in group for word in row])
+            is_foreign = len(words) >= _SENTENCE_WORDS * len(group) and _are_foreign(words)
+            letters += len(text)
+            foreign += len(text) - (0 if is_foreign else len(_LATIN.findall(text)))
+    return (
+        "foreign"
+        if foreign > letters / 2
+        else "mixed"
+        if foreign > _SIZEABLE * letters
+        else "English"
+    )
+
+
+def _english_share(words: list[str]) -> float:
+    return sum(word.casefold() in ENGLISH_STOP_WORDS for word in words) / len(words)
 
 
 def _words(table: Table, columns: Sequence[str]) -> Iterator[list[list[str]]]:
@@ -70,7 +80,7 @@ def _words(table: Table, columns: Sequence[str]) -> Iterator[list[list[str]]]:
         yield [words for cell in plain if (words := _LETTERS.findall(_ADDRESS.sub("", cell)))]
 
 
-def _are_foreign(words: list[str], english_share: float) -> bool:
+def _are_foreign(words: list[str]) -> bool:
     """It takes a sign of another language: specifications lack the small words of English too."""
     shouts = sum(word.isupper() for word in words) > len(words) / 2
     counts = Counter(word.casefold() for word in words if shouts or word.islower())
@@ -80,7 +90,7 @@ def _are_foreign(words: list[str], english_share: float) -> bool:
         for found in (language & counts.keys() for language in _FOREIGN)
         if len(found) >= _FEWEST_SMALL_WORDS
     ]
-    share = max(shares, default=0.0)
+    share, english_share = max(shares, default=0.0), _english_share(words)
     return share > max(_SMALL_WORD_SHARE, english_share) or accented > max(
         _ACCENTED_SHARE, english_share
     )

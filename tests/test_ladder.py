@@ -1,7 +1,8 @@
-"""The trial among readers. A label is made from one tiny model's own states, so that it pays."""
+"""The ladder of readers. A label is made from one tiny model's own states, so that it pays."""
 
 import pickle
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,12 @@ from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CASEProbeRegressor, CASETransformer
 from autogluon_case.encoders import run
+from autogluon_case.encoders.recipes import RECIPES
 from autogluon_case.engine import memory
+from autogluon_case.engine.causal import CausalBackend
 from autogluon_case.engine.sentence import SentenceBackend
-from autogluon_case.planning import budget, catalogue, costs, sources
+from autogluon_case.planning import catalogue, costs, evidence, sources
 from autogluon_case.planning.catalogue import Entry
-from autogluon_case.planning.plan import Plan
-from autogluon_case.planning.trial import Trial
 from autogluon_case.plugin.seam import generator_of
 from tests import tiny
 
@@ -52,7 +53,7 @@ def models(monkeypatch, checkpoint, sentence_model):
     found = {role: str(folder) for role, folder in found.items()}
     entries = (
         Entry(found["small"]),
-        Entry(found["usual"], layers=(25, 16, 9, 3), usual=("names", "prose")),
+        Entry(found["usual"], layers=(25, 16, 9, 3), main=("English",)),
         Entry(found["large"], is_large=True),
         Entry(found["gpu"], megabytes=100, needs_gpu=True),
     )
@@ -63,7 +64,7 @@ def models(monkeypatch, checkpoint, sentence_model):
 
 
 def fitted(X, y, **options):
-    case = CASETransformer(dtype="float32", verbose=False, **options)
+    case = CASETransformer(dtype="float32", **{"verbose": False} | options)
     case.fit_transform(X, y)
     return case
 
@@ -84,15 +85,17 @@ def test_the_reader_that_knows_the_label_is_kept(models, role):
     assert kept["depth"].to_dict() == case.depths_
     assert kept["gain"].idxmax() == models[role]
     assert kept["gain"].max() > 3 * kept["error"].max()
-    assert (models["large"] in tried(case)) == (role == "usual")
+    usual = case.readers_.set_index("model").loc[models["usual"]]
+    assert (models["large"] in tried(case)) == (usual["gain"] > 2 * usual["error"])
+    assert models["large"] in tried(case) or role == "small"
     assert models["gpu"] not in tried(case)
 
 
-def test_layers_get_no_credit_for_what_the_table_tells(models, monkeypatch):
-    monkeypatch.setattr(costs, "MOST_WORK", 3e9)
-    X = names(1500)
+def test_readers_get_no_credit_for_what_the_table_tells(models):
+    X = names(900)
     X["size"] = (y := known_to(models["usual"], X))
-    assert not layered(fitted(X, y))
+    case = fitted(X, y)
+    assert (len(case.depths_), tried(case)) == (1, {models["small"], models["usual"]})
 
 
 def test_n_grams_count_only_where_a_head_will_have_them(models):
@@ -102,11 +105,11 @@ def test_n_grams_count_only_where_a_head_will_have_them(models):
     assert in_probe.readers_["gain"].max() < 0.1 < alone.readers_["gain"].max()
 
 
-def test_a_small_table_keeps_the_usual_reader(models):
-    X = names(budget.FEWEST_TRIAL_ROWS - 1)
+def test_with_too_few_labels_to_tell_every_small_model_stays(models):
+    X = names(evidence.FEWEST_ROWS - 1)
     case = fitted(X, known_to(models["small"], X))
-    assert (case.depths_, tried(case)) == ({models["usual"]: 25}, set())
-    assert case.readers_["kept"].tolist() == [True]
+    assert (case.depths_, tried(case)) == ({models["usual"]: 25, models["small"]: 3}, set())
+    assert case.readers_["kept"].tolist() == [True, True]
 
 
 def test_no_row_is_read_twice(models, embedded, monkeypatch):
@@ -116,8 +119,7 @@ def test_no_row_is_read_twice(models, embedded, monkeypatch):
     monkeypatch.setattr(catalogue, "CATALOGUE", catalogue.CATALOGUE[:2])
     monkeypatch.setattr(SentenceBackend, "compute", lambda *a: seen.extend(a[2]) or compute(*a))
     case = fitted(X, y)
-    assert len(case.readers_.query(f"model == '{models['usual']}' and depth > 0")) >= 3
-    assert len(set(embedded)) == len(embedded) > 700
+    assert len(set(embedded)) == len(embedded) >= X["name"].nunique()
     assert len(set(seen)) == len(seen) > 500
     found = case.embed(X)
     memory.vectors.clear()
@@ -131,23 +133,21 @@ def test_a_fit_repeats_in_any_order_of_rows_and_is_saved_with_its_evidence(model
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(one)).readers_, other.readers_)
 
 
-def test_a_long_column_that_tells_nothing_is_left_to_the_n_grams(models, monkeypatch):
-    monkeypatch.setattr(costs, "MOST_WORK", 2e9)
-    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names",))])
-    X = names(900)
-    y = known_to(models["small"], X)
-    assert fitted(X.assign(notes=texts(900, 25, seed=1)), y).columns_ == ["name"]
+def test_each_reader_has_the_layers_that_those_before_it_leave(models, monkeypatch):
+    X, y = names(150), noise(150)
+    whole = fitted(X, y).readers_["cost"] * 1e12
+    for most, depths in [(whole.sum(), [3, 25]), (whole.sum() / 2, [3, 9]), (whole[0], [3])]:
+        monkeypatch.setattr(costs, "MOST_WORK", 1.001 * most)
+        assert fitted(X, y).readers_["depth"].tolist() == depths
 
 
-@pytest.mark.parametrize("telling", ["start", "whole"])
-def test_as_much_of_a_cell_is_read_as_tells(models, monkeypatch, telling):
-    monkeypatch.setattr(costs, "MOST_WORK", 2e10)
-    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names",))])
-    X = pd.DataFrame({"name": texts(1500, 100)})
-    y = known_to(models["small"], X, cell_tokens=32 if telling == "start" else None)
-    assert CASETransformer(dtype="float32").estimate_seconds(X, y) > 0  # It tries both, twice.
-    (tokens,) = fitted(X, y).readers_.query("kept")["cell_tokens"]
-    assert (tokens == 32) == (telling == "start")
+def test_only_the_readers_that_stay_read_all_of_a_large_table(models, embedded, monkeypatch):
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 400)
+    X = names(1200)
+    X["size"], seen, compute = (y := noise(1200)), [], SentenceBackend.compute
+    monkeypatch.setattr(SentenceBackend, "compute", lambda *a: seen.extend(a[2]) or compute(*a))
+    assert list(fitted(X, y).depths_) == [models["usual"]]
+    assert len(seen) <= 400 < X["name"].nunique() <= len(embedded)
 
 
 def test_columns_of_few_values_cost_by_their_distinct_cells(models, embedded, monkeypatch):
@@ -166,7 +166,7 @@ def test_many_small_classes_are_not_primed_for_nothing(models, embedded):
     assert sum(map(len, prefixes)) < sum(len(row) for _, row in set(embedded))
 
 
-def test_the_trial_reads_no_held_out_label(models, fit):
+def test_the_evidence_has_no_held_out_label(models, fit):
     X = names(600)
     rows = X.assign(kind=known_to(models["small"], X))
     found = []
@@ -193,15 +193,13 @@ def test_random_labels_validate_at_chance(models, fit):
 
 
 @pytest.mark.parametrize("tells", [True, False])
-def test_under_a_limit_the_readers_take_less_where_the_text_tells_nothing(
-    models, clock, log, monkeypatch, tells
-):
-    monkeypatch.setattr("autogluon_case.heads.blend.Blend.fit", lambda *_: None)
-    X = names(3000)
-    y = known_to(models["usual"], X) if tells else noise(3000)
-    probe = CASEProbeRegressor(models["usual"], dtype="float32", time_limit=2000).fit(X, y)
-    assert bool(layered(probe.transformer_)) == tells
-    assert any("seems to tell nothing" in line for line in log) != tells
+def test_the_readers_take_less_where_the_text_tells_nothing(models, clock, log, tells):
+    X = names(900)
+    y, start = known_to(models["small"], X) if tells else noise(900), clock.now
+    case = fitted(X, y, time_limit=3000, verbose=True)
+    assert (clock.now - start < 3000 / 4) != tells
+    assert (case.readers_["depth"].max() == 25) == tells
+    assert any("seems to add little" in line for line in log) != tells
 
 
 def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
@@ -215,39 +213,21 @@ def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
     assert 0 == found[0] < found[1] < found[2]
 
 
-def test_time_lost_in_the_trial_costs_layers_and_not_the_telling_column(models, clock, monkeypatch):
-    X = names(1500).assign(notes=texts(1500, 12, seed=1))
-    y = known_to(models["small"], X[["notes"]])
-    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models["small"], usual=("names", "prose"))])
-    (full,) = fitted(X, y, time_limit=1e5).depths_.values()
-
-    def dawdle(trial, reader):
-        clock.now += trial._allowance.left - 0.95 * trial._allowance._to_finish(trial.kept)
-
+@pytest.mark.parametrize("sample", [300, 900])
+def test_a_reader_that_falls_behind_loses_none_of_the_others(models, clock, monkeypatch, sample):
+    """It falls behind on the rows that the fit is on, or on the rest."""
+    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", sample)
+    monkeypatch.setattr("autogluon_case.engine.embedder._TOKENS_PER_THREAD", 100)
+    for kind in (SentenceBackend, CausalBackend):  # On this clock, a usual timing takes minutes.
+        monkeypatch.setattr(kind, "trial_tokens", 100)
+    fitted(X := names(900), None, time_limit=1e6)
+    needed, clock.now = clock.now, 0.0
     memory.release()
-    monkeypatch.setattr(Trial, "_try_other_lengths", dawdle)
-    case = fitted(X, y, time_limit=1e5)
-    assert "notes" in case.columns_ and 0 < case.depth_ < full
-
-
-@pytest.mark.parametrize(("time_left", "is_whole"), [(1.1, True), (0.9, False)])
-def test_a_reader_of_long_cells_is_not_lost_beside_one_of_short_cells(
-    models, clock, monkeypatch, time_left, is_whole
-):
-    X = names(1500).assign(name=texts(1500, 1), notes=texts(1500, 30, seed=1))
-
-    def choose(plan):
-        long, short = plan._roster.named
-        wanted = [long.at(6), short.at(short.layers)._replace(columns=("name",))]
-        plan._has_evidence = True
-        needed = time_left * plan.costs.padded(wanted)
-        clock.now += plan._seconds_left() - needed
-        return wanted
-
-    monkeypatch.setattr(Plan, "choose", choose)
-    case = fitted(X, noise(1500), model=[models["usual"], models["large"]], time_limit=1e5)
-    depth = case.depths_.get(models["usual"], 0)
-    assert depth == (6 if is_whole else 3)
+    clock.slows = lambda: 4 if 0.6 * needed < clock.now else 1
+    case = fitted(X, None, time_limit=1.6 * needed)
+    assert case.depths_[models["small"]] == 3
+    assert case.depths_.get(models["usual"], 0) < 25
+    assert clock.now <= 1.6 * needed
 
 
 def test_infer_limit_bounds_what_is_kept(models, clock, fit):
@@ -263,9 +243,7 @@ def test_the_users_model_and_depth_are_obeyed(models, monkeypatch):
     monkeypatch.setattr(costs, "MOST_WORK", 3e9)
     X = names(400)
     y = known_to(models["small"], X)
-    assert (
-        tried(case := fitted(X, y, model=models["usual"])) == {*case.depths_} == {models["usual"]}
-    )
+    assert fitted(X, y, model=models["usual"]).readers_["model"].tolist() == [models["usual"]]
     assert fitted(X, y, depth=4).depths_ == {models["usual"]: 4}
 
 
@@ -282,7 +260,8 @@ def test_a_larger_model_of_the_users_own_is_kept_if_it_pays(models, pays):
 @pytest.mark.parametrize(("free", "is_tried"), [(1e8, False), (1e9, True)])
 def test_a_gpu_adds_the_models_that_it_has_room_for(models, monkeypatch, free, is_tried):
     monkeypatch.setattr(run.Runtime, "gpu_bytes", lambda self: free)
-    assert (models["gpu"] in tried(fitted(names(300), noise(300)))) == is_tried
+    X = names(300)
+    assert (models["gpu"] in tried(fitted(X, known_to(models["small"], X)))) == is_tried
 
 
 def test_a_model_that_cannot_be_fetched_is_passed_over_in_one_line(models, monkeypatch, log):
@@ -294,8 +273,8 @@ def test_a_model_that_cannot_be_fetched_is_passed_over_in_one_line(models, monke
 
 
 def test_a_limit_that_allows_no_layer_is_named(models, clock, log):
-    assert not layered(fitted(names(1500), noise(1500), time_limit=60))
-    assert any("no layer runs" in line for line in log)
+    assert not layered(fitted(names(1500), noise(1500), time_limit=60, verbose=True))
+    assert any("To keep the time limit, nothing runs" in line for line in log)
 
 
 def test_the_progress_bar_counts_the_priming_of_many_classes(checkpoint, clock, monkeypatch):
@@ -319,7 +298,7 @@ def test_the_summary_shows_the_evidence(models, fit, log):
     rows = X.assign(kind=known_to(models["small"], X))
     fit(rows, init={"verbosity": 2}, feature_generator=CASEFeatureGenerator(dtype="float32"))
     (summary,) = (line for line in log if line.startswith("CASE summary"))
-    assert re.search(r"The trial found .*at depth 3 \+[\d.]+ ± [\d.]+, kept", summary)
+    assert re.search(r"The readers' gains .*at depth 3 \+[\d.]+ ± [\d.]+, kept", summary)
 
 
 def test_each_reader_has_a_head_of_its_own(models):
@@ -329,3 +308,24 @@ def test_each_reader_has_a_head_of_its_own(models):
     knowing, other = probe.probe_.weights[-2:]
     assert (len(probe.probe_.of_readers), knowing > 2 * other) == (2, True)
     assert pickle.loads(pickle.dumps(probe)).score(X[300:], y[300:]) > 0.8
+
+
+@pytest.mark.parametrize("role", ["small", "usual"])
+def test_a_long_cells_start_and_its_end_are_read(models, monkeypatch, role):
+    monkeypatch.setattr(catalogue, "CATALOGUE", [Entry(models[role], main=("English",))])
+    start, middle, end = (texts(20, count, seed) for seed, count in enumerate((6, 2000, 6)))
+    X = pd.DataFrame({"mail": map(" ".join, zip(start, middle, end, strict=True))})
+    case = pickle.loads(pickle.dumps(fitted(X, None)))
+    for first, last, prompt in zip(start, end, case.prompts(X), strict=True):
+        row = prompt.rpartition("\n")[2]
+        assert first in row and last in row
+    assert max(map(len, case.tokenize(X))) <= 160
+    assert case.encoder_.cut_share(case._fitted_table(X)) == 1
+
+
+def test_a_larger_model_may_have_the_papers_recipe(models, tmp_path):
+    RECIPES["paper"].save(folder := shutil.copytree(models["gpu"], tmp_path / "tuned"))
+    X = names(250).assign(note=texts(250, 3, seed=1))
+    ours = CASEFeatureGenerator(larger_model=folder, dtype="float32")
+    ours.fit_transform(X, known_to(models["small"], X))
+    assert str(folder) in tried(ours)
