@@ -274,7 +274,7 @@ def test_a_model_that_cannot_be_fetched_is_passed_over_in_one_line(models, monke
 
 def test_a_limit_that_allows_no_layer_is_named(models, clock, log):
     assert not layered(fitted(names(1500), noise(1500), time_limit=60, verbose=True))
-    assert any("To keep the time limit, nothing runs" in line for line in log)
+    assert any(re.search("To keep the time limit, .* does not run", line) for line in log)
 
 
 def test_the_progress_bar_counts_the_priming_of_many_classes(checkpoint, clock, monkeypatch):

@@ -14,7 +14,6 @@ SHARES = {
     "features": 1 / 3,
     "last resort": 0.6,  # For the readers.
     "fit after trials": 0.1,  # At least, however long dynamic stacking took.
-    "overtime": 3,  # For one model, if none was trained. It has more columns than without us.
     # Of the features' time:
     "n-grams": 1 / 4,  # Of all of it: the probe needs them even if the stock features overran.
     "stock n-grams": 1 / 5,  # Past that they are left out. The probe has its own.
@@ -57,6 +56,7 @@ MOST_WORK, GPU_TIMES = 5e13, 50
 MOST_ROWS_BAGGED = 2500
 SECONDS_TO_BAG = 120
 REFIT_TIMES_FIT = 2.5  # It has more rows, and no validation would show that haste had spoilt it.
+OVERTIMES = (0.25, 3)  # Times the limit, in turn, for one model if none was trained.
 SECONDS_TO_STACK = 1  # At least, for a trial of dynamic stacking. AutoGluon takes 0 for no limit.
 SECONDS_TO_IMPORT = 6
 SECONDS_TO_LOAD = 2

@@ -61,6 +61,7 @@ class Plan:
         self.rows = rows_to_fit_on(self._request.table.only(columns))
         self.readers: list[dict[str, Any]] = []  # Each that has read, with its figures.
         self._rungs: list[Rung] = []
+        self._has_varied_text = bool(roster.main.pooled(roster.main.columns))
 
     def carry_out(self, work: Callable[[EncoderSet, Blocks, Run], Result]) -> Result:
         """``work`` gets the encoders that stay and their blocks of ``rows``, and reads the rest."""
@@ -109,9 +110,7 @@ class Plan:
                 most = SHARES["in doubt"] * costs.allowance - costs.spent * (not entry.is_large)
             reader = roster.open(entry) if self._is_worth_opening(entry, most) else None
             # A causal model would read a few values again and again, for each row.
-            if reader and (
-                not self._rungs or reader.pooled(reader.columns) or not reader.may_be_terse
-            ):
+            if reader and (self._has_varied_text or not (self._rungs and reader.may_be_terse)):
                 yield self._ways(reader), most
 
     def _ways(self, reader: Reader) -> list[Candidate]:
@@ -122,12 +121,15 @@ class Plan:
 
     def _is_worth_opening(self, entry: Entry, most: float) -> bool:
         """Loading a model takes time too, and a large one needs the one before it to have paid."""
-        if not self._rungs:
-            return not entry.is_large
         seconds = SECONDS_TO_LOAD + SECONDS_TO_IMPORT * (entry.name not in BERT_MODELS)
-        left, last = min(most, self._left()) - seconds * self.costs.is_timed, self._rungs[-1]
+        left = min(most, self._left()) - seconds * self.costs.is_timed
         if not entry.is_large:
-            return left > 0
+            if not (is_worth := left > 0 or self._request.depth != "auto"):
+                self.notes(f"To keep the limits, no layer of {entry.name} runs.", logging.INFO)
+            return is_worth
+        if not (self._rungs and self._has_varied_text):
+            return False
+        last = self._rungs[-1]
         times = entry.megabytes / (entry_of(last.name).megabytes or np.inf)
         if left < times * self.costs.of(last.way) or not self._evidence:
             return False
@@ -138,7 +140,7 @@ class Plan:
         self, ways: Sequence[Candidate], run: Run, most: float = np.inf, has_failed: bool = False
     ) -> str:
         """Read in the first of the ways that fits. It returns why the very first did not."""
-        reason, read = "", "nothing"
+        reason, read = "", ""
         for way in ways:
             try:
                 if has_failed and way is ways[0]:
@@ -152,7 +154,9 @@ class Plan:
                 self.costs.time_again()
         if reason:
             is_users = ways[0].reader in self._roster.named or ways[0].reader.has_fixed_depth
-            line = f"To keep {reason}, {read} runs in place of {ways[0].encoder().describe()}."
+            wanted = ways[0].encoder().describe()
+            outcome = f"{read} runs in place of {wanted}" if read else f"{wanted} does not run"
+            line = f"To keep {reason}, {outcome}."
             self.notes(line, logging.WARNING if is_users and self.costs.is_timed else logging.INFO)
         return reason
 

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from autogluon_case.planning.budget import REFIT_TIMES_FIT, SHARES, Budget
+from autogluon_case.planning.budget import OVERTIMES, REFIT_TIMES_FIT, SHARES, Budget
 from autogluon_case.plugin.appending import logger
 from autogluon_case.plugin.models.probe import CASEProbeModel
 from autogluon_case.plugin.models.stand_ins import STAND_INS
@@ -63,8 +63,12 @@ class CASETrainer(Ensembling):
         if job and job.whole_limit and not self.get_model_names() and self._ran_out_of_time():
             logger.warning("CASE left too little time for any model, so the fit runs overtime.")
             job.is_overtime = True
-            seconds = SHARES["overtime"] * job.whole_limit
-            names = super().stack_new_level_core(*args, **options | {"time_limit": seconds})
+            for share in OVERTIMES:  # A model such as the probe takes all that it is given.
+                seconds = share * job.whole_limit
+                if names := super().stack_new_level_core(
+                    *args, **options | {"time_limit": seconds}
+                ):
+                    break
             job.is_overtime = False
         return names
 
