@@ -14,7 +14,7 @@ from autogluon_case.locking import locked
 
 _VECTOR_BYTES = 1 << 28
 _ENTRY_OVERHEAD = 3000  # Its Python objects, and the freed heap that a small, lasting block pins.
-_SPARE_MODELS = 2  # Beside those that one table needs: a trial's, or another predictor's.
+_SPARE_MODELS = 2  # Beside those that one table needs: one being timed, or another predictor's.
 
 
 class LoadedModels(dict[Hashable, Any]):
