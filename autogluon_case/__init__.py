@@ -3,14 +3,13 @@
 Importing this package registers its presets and models, and wraps a few of AutoGluon's methods.
 """
 
-from autogluon_case import compat as _compat  # noqa: F401
-from autogluon_case.engine.hub import ModelUnavailableError
+from autogluon_case import compat as _compat
+from autogluon_case.engine.files.hub import ModelUnavailableError
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.estimators.classifier import CASEClassifier
 from autogluon_case.estimators.probe import CASEProbeClassifier, CASEProbeRegressor
 from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.base import TimeBudgetError
-from autogluon_case.plugin import migrations as _migrations
 from autogluon_case.plugin import presets as _presets
 from autogluon_case.plugin import seam as _seam  # noqa: F401
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
@@ -41,5 +40,5 @@ __all__ = [
     "text_report",
 ]
 
-_migrations.install()
+_compat.install()
 _presets.register()

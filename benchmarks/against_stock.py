@@ -21,7 +21,7 @@ from autogluon.tabular import TabularPredictor
 from joblib import Parallel, delayed
 
 from autogluon_case import CASEFeatureGenerator
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.plugin.seam.access import folds_of
 from benchmarks.common import markdown, model_scores, parser, read_manifest, score, stored
 from benchmarks.kinds import LABEL, MADE_UP, Problem, public

@@ -9,7 +9,7 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 import autogluon_case as case
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.training import train_tlm
 from benchmarks.common import markdown, parser, read_manifest
 from benchmarks.speed import timed

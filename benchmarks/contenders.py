@@ -13,7 +13,7 @@ from autogluon.tabular import TabularPredictor
 from autogluon.tabular.configs.hyperparameter_configs import get_hyperparameter_config
 
 from autogluon_case import CASEFeatureGenerator, CellFeatureGenerator
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.plugin.portfolio import use_stand_ins
 from autogluon_case.table.spec import Table
 from benchmarks.common import Dataset, score

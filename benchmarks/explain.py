@@ -11,7 +11,7 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, explain
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.table.words import word_spans
 from benchmarks.common import Dataset, markdown, parser, read_manifest, stored
 from benchmarks.speed import timed

@@ -13,8 +13,8 @@ import pandas as pd
 import torch
 import transformers as hf
 
-from autogluon_case.engine.backbone import Backbone
-from autogluon_case.engine.readout import Query, Readout
+from autogluon_case.engine.passes.backbone import Backbone
+from autogluon_case.engine.passes.readout import Query, Readout
 from benchmarks.common import markdown
 
 PREFIX_TOKENS = 512

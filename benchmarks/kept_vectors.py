@@ -9,8 +9,8 @@ import pandas as pd
 
 from autogluon_case.encoders.blocks import Blocks, in_bytes
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine import memory
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.running import memory
 from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import Target

@@ -27,7 +27,7 @@ from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.outputs import Numbers, for_classes
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import Budget
 from autogluon_case.table.spec import Table
 from benchmarks.common import Dataset, load_results, markdown, parser, read_manifest, score, stored
@@ -82,7 +82,7 @@ def embedded(
 
 
 def probe(train: Data, test: Data) -> Callable[[], np.ndarray]:
-    output = for_classes(train.y, train.n_classes) if train.n_classes else Shaped()
+    output = for_classes(train.y, train.n_classes) if train.n_classes else TransformedTarget()
     fitted = head_for(
         output, train.y, weight := np.ones(len(train.y)), ProbeSize.full(len(weight)), 0
     )

@@ -21,7 +21,7 @@ from autogluon_case.encoders.table import TableEncoder
 from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.outputs import for_classes
 from autogluon_case.heads.ridge_head import ProbeSize
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import SHARES, Budget
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL, SMALLEST_MODEL
 from autogluon_case.planning.evidence import Evidence
@@ -92,7 +92,7 @@ class Replay:
             blocks |= {f"embedding of {Path(way[0]).name}, {name}": b for name, b in found}
         codes, classes = pd.factorize(self.labels)
         y = self.labels.to_numpy(float) if self.is_regression else codes
-        output = Shaped() if self.is_regression else for_classes(y[train], len(classes))
+        output = TransformedTarget() if self.is_regression else for_classes(y[train], len(classes))
         size, weight = replace(ProbeSize.full(len(train)), blends=blends), np.ones(len(train))
         head = head_for(output, y[train], weight, size, seed=0)
         head.fit(blocks.take(train), y[train], weight, Budget())

@@ -38,7 +38,7 @@ def seconds(work, *arguments):
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
-if backbone := sys.modules.get("autogluon_case.engine.backbone"):
+if backbone := sys.modules.get("autogluon_case.engine.passes.backbone"):
     def embed(*arguments, stock=backbone.Backbone.embed):
         start, vectors = time.perf_counter(), stock(*arguments)
         in_model.append(time.perf_counter() - start)

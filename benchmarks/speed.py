@@ -19,14 +19,14 @@ import torch
 
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.recipes import RECIPES
-from autogluon_case.engine.batch import Batch
 from autogluon_case.engine.causal import CausalBackend
-from autogluon_case.engine.linear import Linear
-from autogluon_case.engine.loading import load_model, text_config
-from autogluon_case.engine.pooling import pool
-from autogluon_case.engine.readout import Query
-from autogluon_case.engine.rows import batching_order
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.loading import load_model, text_config
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.batch import Batch
+from autogluon_case.engine.passes.linear import Linear
+from autogluon_case.engine.passes.pooling import pool
+from autogluon_case.engine.passes.readout import Query
+from autogluon_case.engine.passes.rows import batching_order
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.table.spec import Table
 from autogluon_case.table.targets import Target

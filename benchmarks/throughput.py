@@ -19,12 +19,13 @@ import torch
 from autogluon_case import CASETransformer
 from autogluon_case.encoders.primed import PrimedEncoder
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine import hardware, int8
 from autogluon_case.engine.bert_backend import BertBackend
-from autogluon_case.engine.loading import load_tokenizer, text_config
-from autogluon_case.engine.readout import Query
+from autogluon_case.engine.files.loading import load_tokenizer, text_config
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.readout import Query
+from autogluon_case.engine.quantized import int8
+from autogluon_case.engine.running import hardware
 from autogluon_case.engine.sentence import SentenceBackend
-from autogluon_case.engine.source import ModelSource
 from autogluon_case.planning.candidates import RECIPE_SETTINGS, Reader, Request
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MODEL, SMALLEST_MODEL
 from autogluon_case.table.cells import column_texts

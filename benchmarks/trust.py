@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.metrics import r2_score
 
 from autogluon_case import CASEProbeClassifier, CASEProbeRegressor, label_issues, novelty
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from benchmarks.common import parser, read_manifest, stored
 from benchmarks.speed import timed
 

@@ -20,11 +20,11 @@ from autogluon.tabular import TabularPredictor
 from hypothesis import settings
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer
-from autogluon_case.engine import memory
-from autogluon_case.engine.backbone import Backbone
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import CausalBackend
-from autogluon_case.engine.decoder import SharedPrefixDecoder
+from autogluon_case.engine.passes.backbone import Backbone
+from autogluon_case.engine.passes.decoder import SharedPrefixDecoder
+from autogluon_case.engine.running import memory
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.token_means import TokenMeans
 from autogluon_case.planning import budget

@@ -14,11 +14,12 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 
 from autogluon_case import CASETransformer, CellTransformer, ModelUnavailableError
-from autogluon_case.engine import bert_loops, hardware, memory
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import NARROWEST_IN_INT8
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.quantized import bert_loops
+from autogluon_case.engine.running import hardware, memory
 from autogluon_case.engine.sentence import SentenceBackend
-from autogluon_case.engine.source import ModelSource
 from autogluon_case.planning.catalogue import BERT_MODELS
 from tests import tiny
 

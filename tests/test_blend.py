@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import blend, kernel
-from autogluon_case.heads.base import Goal
+from autogluon_case.heads.base import WorkingResponse
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.covariance import Covariance, inverted
 from autogluon_case.heads.folds import deal_folds
@@ -16,7 +16,7 @@ from autogluon_case.heads.forest import Forest
 from autogluon_case.heads.outputs import Classes, RareClass
 from autogluon_case.heads.points import Points
 from autogluon_case.heads.ridge_head import ProbeSize
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import Budget
 from tests import tiny
 from tests.conftest import exhaustive
@@ -35,7 +35,7 @@ def switched(n, seed=0):
     clean = (clean - clean.mean()) / clean.std()
     points = Points(ranks, levels, [rng.integers(-127, 127, (n, 16), dtype="i1")])
     targets = (clean + 0.3 * rng.normal(size=n)).astype("f4")[:, None]
-    return points, Goal(targets, np.ones(n), np.arange(n) % 5), clean
+    return points, WorkingResponse(targets, np.ones(n), np.arange(n) % 5), clean
 
 
 def test_the_slope_is_that_of_the_likelihood():
@@ -56,7 +56,7 @@ def test_the_slope_is_that_of_the_likelihood():
     logs = rng.normal(-1.5, 0.5, (3, points.n_columns + 1))
     steps = 1e-4 * np.eye(logs.size).reshape(-1, *logs.shape)
     expected = [(loss(logs + step) - loss(logs - step)) / 2e-4 for step in steps]
-    found = Covariance(logs).slope(
+    found = Covariance(logs).gradient(
         points.distances(points).reshape(points.n_columns, -1), targets, precision
     )
     np.testing.assert_allclose(found.ravel(), expected, atol=0.01, rtol=0.01)
@@ -118,7 +118,7 @@ def test_the_blend_beats_the_ridge_on_interactions(kind, monkeypatch):
     points, goal, _ = switched(2600)
     y = goal.targets[:, 0].astype(float)
     new, y = {
-        "numbers": (Shaped, y),
+        "numbers": (TransformedTarget, y),
         "classes": (lambda: Classes(3), np.digitize(y, [-0.5, 0.5])),
         "rare": (
             RareClass,
@@ -167,7 +167,7 @@ def test_like_rows_tell_no_head_their_labels(monkeypatch, n_classes, jitter):
 
 def test_out_of_time_the_cheapest_head_is_all():
     points, goal, _ = switched(300)
-    head = Blend(Shaped(), ProbeSize.full(300))
+    head = Blend(TransformedTarget(), ProbeSize.full(300))
     head.fit(
         as_blocks(numbers=points.ranks), goal.targets[:, 0], goal.precision, Budget().within(0)
     )
@@ -225,13 +225,16 @@ def test_a_trend_carries_on_past_the_training_range(growth, power):
     numbers = np.column_stack([years, rng.normal(size=600)])
     y = growth * (years - 2000) + 0.3 * numbers[:, 1] + 0.1 * rng.normal(size=600)
     y = np.exp(y) if power else y
-    found, flat = split_fit(Shaped(), as_blocks(numbers=numbers), y, 400), y[years == 2014].mean()
+    found, flat = (
+        split_fit(TransformedTarget(), as_blocks(numbers=numbers), y, 400),
+        y[years == 2014].mean(),
+    )
     assert abs(found.mean() - y[400:].mean()) < 0.35 * abs(flat - y[400:].mean())
 
 
 def test_a_trend_carries_on_only_within_reason():
     x = np.linspace(0, 1, 300)[:, None]
-    probe = fitted(Shaped(), as_blocks(numbers=x), x[:, 0] - 0.5)
+    probe = fitted(TransformedTarget(), as_blocks(numbers=x), x[:, 0] - 0.5)
     new = np.array([[1], [1.001], [2], [5], [1e9], [np.inf], [np.nan]])
     found = probe.predict(as_blocks(numbers=new), len(new))
     np.testing.assert_allclose(found, [0.5, 0.5, 1.5, 1.5, 0.5, 0, 0], atol=0.1)

@@ -6,9 +6,9 @@ import time
 import numpy as np
 import pytest
 
-from autogluon_case.engine import disk_cache, memory
-from autogluon_case.engine.backbone import Backbone
-from autogluon_case.engine.disk_cache import DiskCache
+from autogluon_case.engine.passes.backbone import Backbone
+from autogluon_case.engine.running import disk_cache, memory
+from autogluon_case.engine.running.disk_cache import DiskCache
 from tests import tiny
 
 X, Y = tiny.features_and_labels(60)

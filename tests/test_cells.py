@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from autogluon_case import CellFeatureGenerator, CellTransformer, TimeBudgetError
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.heads.base import Examples
 from autogluon_case.heads.cell_inputs import HASHES, NUMBERS, LearnedInputs
 from autogluon_case.heads.cell_learner import CellLearner

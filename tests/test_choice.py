@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from autogluon_case import CASETransformer, ModelUnavailableError
-from autogluon_case.engine import hub
+from autogluon_case.engine.files import hub
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, MULTILINGUAL_MODEL, SMALLEST_MODEL
 from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL as E5
 from autogluon_case.table.languages import kind_of_text

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from autogluon_case import CASEClassifier, CASETransformer, CellFeatureGenerator
-from autogluon_case.engine import hardware, memory
+from autogluon_case.engine.running import hardware, memory
 from autogluon_case.training import train_tlm
 from tests import tiny
 from tests.test_cells import KEYS, by_species

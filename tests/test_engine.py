@@ -5,15 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case import CASETransformer
-from autogluon_case.engine import attention, fused, hardware, linear
-from autogluon_case.engine.backbone import Backbone
-from autogluon_case.engine.batch import Batch
-from autogluon_case.engine.batcher import split_into_batches
 from autogluon_case.engine.causal import CausalBackend
-from autogluon_case.engine.decoder import SharedPrefixDecoder
-from autogluon_case.engine.loading import load_model
-from autogluon_case.engine.readout import Query, Readout, Tap
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.loading import load_model
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes import attention, fused, linear
+from autogluon_case.engine.passes.backbone import Backbone
+from autogluon_case.engine.passes.batch import Batch
+from autogluon_case.engine.passes.decoder import SharedPrefixDecoder
+from autogluon_case.engine.passes.readout import Query, Readout, Tap
+from autogluon_case.engine.running import hardware
+from autogluon_case.engine.running.batcher import split_into_batches
 from tests import tiny
 from tests.conftest import exhaustive
 

@@ -14,8 +14,8 @@ from autogluon.features.generators import AutoMLPipelineFeatureGenerator, Identi
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, grouped_importance, plot_rows, prompt_text
-from autogluon_case.engine.decoder import SharedPrefixDecoder
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.decoder import SharedPrefixDecoder
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.plugin import side_column
 from tests import tiny

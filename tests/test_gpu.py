@@ -5,9 +5,10 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from autogluon_case.engine import decoder, hardware, memory
-from autogluon_case.engine.batch import Batch
-from autogluon_case.engine.pooling import pool
+from autogluon_case.engine.passes import decoder
+from autogluon_case.engine.passes.batch import Batch
+from autogluon_case.engine.passes.pooling import pool
+from autogluon_case.engine.running import hardware, memory
 from tests import tiny
 from tests.test_engine import READOUT, random_job
 

@@ -15,7 +15,7 @@ from tests import tiny
 
 COMMIT = "2" * 40
 SCRIPT = """
-import huggingface_hub, autogluon_case.engine.hub as hub, sys
+import huggingface_hub, autogluon_case.engine.files.hub as hub, sys
 from autogluon.tabular import TabularPredictor
 from autogluon_case import *
 from tests import tiny

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autogluon_case import CASEClassifier, CASETransformer
-from autogluon_case.engine import compiled, hardware, int8, memory
 from autogluon_case.engine.causal import CausalBackend
-from autogluon_case.engine.linear import FeedForward, Linear, Normalised
+from autogluon_case.engine.passes.linear import FeedForward, Linear, Normalised
+from autogluon_case.engine.quantized import compiled, int8
+from autogluon_case.engine.running import hardware, memory
 from tests import tiny
 from tests.test_engine import SHARED
 

@@ -12,8 +12,8 @@ from autogluon.tabular import TabularPredictor
 from autogluon_case import CASEFeatureGenerator, CASEProbeRegressor, CASETransformer
 from autogluon_case.encoders import run
 from autogluon_case.encoders.recipes import RECIPES
-from autogluon_case.engine import memory
 from autogluon_case.engine.causal import CausalBackend
+from autogluon_case.engine.running import memory
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.planning import catalogue, costs, evidence, sources
 from autogluon_case.planning.catalogue import Entry
@@ -217,7 +217,7 @@ def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
 def test_a_reader_that_falls_behind_loses_none_of_the_others(models, clock, monkeypatch, sample):
     """It falls behind on the rows that the fit is on, or on the rest."""
     monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", sample)
-    monkeypatch.setattr("autogluon_case.engine.embedder._TOKENS_PER_THREAD", 100)
+    monkeypatch.setattr("autogluon_case.engine.running.embedder._TOKENS_PER_THREAD", 100)
     for kind in (SentenceBackend, CausalBackend):  # On this clock, a usual timing takes minutes.
         monkeypatch.setattr(kind, "trial_tokens", 100)
     fitted(X := names(900), None, time_limit=1e6)

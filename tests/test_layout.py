@@ -9,13 +9,13 @@ import pytest
 import autogluon_case
 
 ROOT = Path(autogluon_case.__file__).parent
-LAYERS = ["storage", "table", "compat", "engine", "encoders", "heads", "planning", "estimators"]
-LAYERS += ["inspection", "training", "plugin"]
+LAYERS = ["storage", "table", "engine", "encoders", "heads", "planning", "estimators"]
+LAYERS += ["inspection", "training", "plugin", "compat"]
 
 
-def imports(layer):
+def imports(layer, walk=ast.walk):
     trees = [ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / layer).rglob("*.py")]
-    nodes = [node for tree in trees for node in ast.walk(tree)]
+    nodes = [node for tree in trees for node in walk(tree)]
     found = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     return found | {a.name for node in nodes if isinstance(node, ast.Import) for a in node.names}
 
@@ -27,12 +27,18 @@ def users_of(library):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_none_above_it(layer):
     ours = {name.split(".")[1] for name in imports(layer) if name.startswith("autogluon_case.")}
-    assert ours <= {*LAYERS[: LAYERS.index(layer) + 1], "locking"}
+    assert ours <= {*LAYERS[: LAYERS.index(layer) + 1], "locking", "compat"}
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_earlier_formats_are_imported_only_where_one_is_met(layer):
+    at_the_top = imports(layer, ast.iter_child_nodes)
+    assert not [name for name in at_the_top if name.startswith("autogluon_case.compat")]
 
 
 def test_libraries_stay_in_their_layers():
     assert {path.name for path in ROOT.glob("[a-z]*") if path.is_dir()} == set(LAYERS)
-    assert users_of("autogluon") == {"plugin"}
+    assert users_of("autogluon") == {"plugin", "compat"}
     assert "engine" not in users_of("pandas")
 
 

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from autogluon_case import CASEClassifier, CASETransformer, ModelUnavailableError
 from autogluon_case.encoders.recipes import RECIPES, find_recipe
-from autogluon_case.engine import memory
-from autogluon_case.engine.loading import load_model
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.loading import load_model
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.running import memory
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from tests import tiny
 

@@ -128,7 +128,9 @@ def test_under_a_limit_each_family_has_a_turn_before_any_has_a_second(line, log)
 def test_a_predictor_comes_whenever_stock_gives_one(fit, log, monkeypatch, spent):
     real, late = time.time, []
     monkeypatch.setattr(time, "time", lambda: real() + sum(late))
-    monkeypatch.setattr("autogluon_case.engine.memory.leave_gpus", lambda: late.append(spent))
+    monkeypatch.setattr(
+        "autogluon_case.engine.running.memory.leave_gpus", lambda: late.append(spent)
+    )
     options = {"time_limit": 1000, "raise_on_model_failure": False, "init": {"verbosity": 1}}
     models = {Slow: [{}, {}], "CASE-PROBE": {"ag.min_rows": 1000}}
     assert fit(tiny.table(), hyperparameters=models, **options).model_names()[0] == "Dummy"

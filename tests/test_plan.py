@@ -7,7 +7,7 @@ from autogluon.features.generators import AutoMLPipelineFeatureGenerator
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case import CASEFeatureGenerator, CASETransformer, TimeBudgetError
-from autogluon_case.engine import embedder, memory
+from autogluon_case.engine.running import embedder, memory
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin.seam import generator_of
 from tests import tiny

@@ -23,8 +23,8 @@ from autogluon_case.heads.matrix_scaling import fit_matrix_scaling
 from autogluon_case.heads.outputs import Classes, for_classes
 from autogluon_case.heads.ridge import BlockRidge
 from autogluon_case.heads.ridge_head import ProbeSize
-from autogluon_case.heads.shapes import Shaped
 from autogluon_case.heads.terms import Linear
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import Budget
 from autogluon_case.plugin import side_column
 from autogluon_case.plugin.models.probe import CASEProbeModel
@@ -95,7 +95,7 @@ def test_the_solver_agrees_with_the_direct_solution():
 def test_regression_ignores_a_useless_block():
     blocks, scores, rng = blocks_and_scores(700)
     y = 1e6 + scores[:, 0] + 0.5 * rng.normal(size=700)
-    head = linear_head(Shaped(), rows(blocks, np.s_[:400]), y[:400])
+    head = linear_head(TransformedTarget(), rows(blocks, np.s_[:400]), y[:400])
     assert r2_score(1e6 + scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.97
     assert head.variances[2] < head.variances[0] / 10
 
@@ -120,7 +120,7 @@ def test_a_block_that_looks_like_noise_still_gets_its_variance():
     blocks = {"wide": wide} | {
         f"noise {n}": rng.normal(size=(1500, 20)).astype("f4") for n in range(8)
     }
-    head = linear_head(Shaped(), blocks, wide @ rng.normal(size=3000))
+    head = linear_head(TransformedTarget(), blocks, wide @ rng.normal(size=3000))
     assert head.variances[0] > 0.7
 
 
@@ -128,7 +128,7 @@ def test_rows_without_weight_do_not_count():
     blocks, scores, _ = blocks_and_scores(600)
     trusted = np.arange(600) % 2 == 0
     data = as_blocks(blocks["dense"], levels=blocks["one hot"].indices)
-    probe = fitted(Shaped(), data, np.where(trusted, scores[:, 0], 50), trusted * 1.0)
+    probe = fitted(TransformedTarget(), data, np.where(trusted, scores[:, 0], 50), trusted * 1.0)
     assert r2_score(scores[:, 0], probe.predict(data, 600)) > 0.97
 
 
@@ -140,7 +140,7 @@ def test_weights_move_the_probabilities():
 
 def test_a_passed_deadline_still_gives_a_useful_model():
     blocks, scores, _ = blocks_and_scores(700)
-    head = linear_head(Shaped(), rows(blocks, np.s_[:400]), scores[:400, 0], seconds=0)
+    head = linear_head(TransformedTarget(), rows(blocks, np.s_[:400]), scores[:400, 0], seconds=0)
     assert r2_score(scores[400:, 0], head.predict(rows(blocks, np.s_[400:]))) > 0.9
 
 
@@ -217,12 +217,12 @@ def test_one_wild_target_does_no_harm(size):
     points = rng.normal(size=(4000, 50))
     y = points[:, 0] + rng.normal(size=4000)
     y[7] = size
-    assert r2_score(y[3000:], split_fit(Shaped(), as_blocks(points), y, 3000)) > 0.4
+    assert r2_score(y[3000:], split_fit(TransformedTarget(), as_blocks(points), y, 3000)) > 0.4
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_honest_heavy_tails_are_left_whole(seed):
-    rng, output = np.random.default_rng(seed), Shaped()
+    rng, output = np.random.default_rng(seed), TransformedTarget()
     prices = rng.lognormal(3, 1.2, 3000)
     for y in (prices, prices * (rng.random(3000) < 0.02)):
         targets = output.targets(y, np.ones(3000))
@@ -238,14 +238,14 @@ def test_a_category_with_20000_levels(monkeypatch):
     data = as_blocks(rng.normal(size=(55_000, 8)), levels=levels)
     one_hot = OneHotEncoder().fit_transform(levels[:, None])
     peer = Ridge(1.0).fit(one_hot[:50_000], y[:50_000]).score(one_hot[50_000:], y[50_000:])
-    assert r2_score(y[50_000:], split_fit(Shaped(), data, y, 50_000)) > peer - 0.003
+    assert r2_score(y[50_000:], split_fit(TransformedTarget(), data, y, 50_000)) > peer - 0.003
 
 
 def test_quantiles_cover_and_follow_the_spread():
     rng = np.random.default_rng(0)
     points = rng.uniform(1, 5, size=(4000, 1))
     y = points[:, 0] * (1 + 0.2 * rng.normal(size=4000))
-    found = split_fit(Shaped([0.1, 0.5, 0.9]), as_blocks(numbers=points), y, 2000)
+    found = split_fit(TransformedTarget([0.1, 0.5, 0.9]), as_blocks(numbers=points), y, 2000)
     for part in (points[2000:, 0] < 2, points[2000:, 0] > 4):
         covered = (y[2000:, None] < found)[part].mean(axis=0)
         np.testing.assert_allclose(covered, [0.1, 0.5, 0.9], atol=0.05)

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 from autogluon_case.heads import block_head
 from autogluon_case.heads.outputs import Classes, RareClass
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from tests import tiny
 from tests.conftest import exhaustive
 from tests.test_probe import as_blocks, blocks_and_scores, linear_head, rows, split_fit
@@ -19,8 +19,8 @@ def test_both_solvers_give_one_model(monkeypatch, kind):
     blocks, scores, rng = blocks_and_scores(7000, 5)
     noisy = scores + rng.gumbel(size=scores.shape)
     output, y = {
-        "numbers": (Shaped, noisy[:, 0]),
-        "quantiles": (lambda: Shaped([0.1, 0.9]), noisy[:, 0]),
+        "numbers": (TransformedTarget, noisy[:, 0]),
+        "quantiles": (lambda: TransformedTarget([0.1, 0.9]), noisy[:, 0]),
         "two": (lambda: Classes(2), noisy[:, :2].argmax(axis=1)),
         "five": (lambda: Classes(5), noisy.argmax(axis=1)),
         "rare": (RareClass, 1 * (rng.random(7000) < expit(scores[:, 0] - 5))),
@@ -35,7 +35,7 @@ def test_kernels_are_kept(monkeypatch):
     monkeypatch.setattr(block_head, "MOST_DUAL_ROWS", 400)
     points = np.random.default_rng(0).normal(size=(1200, 4))
     y, data = points[:, 0] * points[:, 1], as_blocks(vectors=points)
-    assert r2_score(y[900:], split_fit(Shaped(), data, y, 900)) > 0.5
+    assert r2_score(y[900:], split_fit(TransformedTarget(), data, y, 900)) > 0.5
 
 
 @pytest.mark.parametrize("n", [30_000, 100_000, *exhaustive(300_000)])
@@ -47,5 +47,5 @@ def test_many_rows_of_skewed_features(n, seconds, least):
     counts = sparse.csr_matrix((np.ones(len(ids), "f4"), ids, range(0, len(ids) + 1, 12)))
     counts.sum_duplicates()
     y = counts @ rng.normal(size=counts.shape[1]) + rng.normal(size=total)
-    head = linear_head(Shaped(), {"grams": counts[:n]}, y[:n], seconds)
+    head = linear_head(TransformedTarget(), {"grams": counts[:n]}, y[:n], seconds)
     assert r2_score(y[n:], head.predict({"grams": counts[n:]})) > least

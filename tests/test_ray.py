@@ -6,7 +6,7 @@ import pytest
 import ray
 
 from autogluon_case import CASETransformer, CellTransformer
-from autogluon_case.engine import memory, ray_pool
+from autogluon_case.engine.running import memory, ray_pool
 from tests import tiny
 from tests.conftest import QUICK_TREES, exhaustive
 

@@ -16,8 +16,8 @@ from autogluon_case import (
     CASETransformer,
     grouped_importance,
 )
-from autogluon_case.engine import memory
 from autogluon_case.engine.causal import CausalBackend
+from autogluon_case.engine.running import memory
 from autogluon_case.planning import catalogue
 from tests import tiny
 

@@ -15,7 +15,7 @@ from autogluon_case import (
     ModelUnavailableError,
     prompt_text,
 )
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from tests import tiny
 
 NOTES = [

@@ -21,8 +21,8 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import autogluon_case
 from autogluon_case import CASEPredictor, CellFeatureGenerator, prompt_text
-from autogluon_case.engine import hardware, memory
-from autogluon_case.engine.decoder import SharedPrefixDecoder
+from autogluon_case.engine.passes.decoder import SharedPrefixDecoder
+from autogluon_case.engine.running import hardware, memory
 from autogluon_case.plugin import seam
 from tests import tiny
 from tests.conftest import IN_PROCESS, QUICK_TREES, exhaustive

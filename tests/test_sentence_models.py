@@ -84,7 +84,7 @@ def test_missing_weights_are_named(tmp_path, kind):
 
 
 def test_cells_come_from_the_disk_cache(sentence_model, tmp_path, monkeypatch):
-    from autogluon_case.engine import memory
+    from autogluon_case.engine.running import memory
 
     fitted = CellTransformer(sentence_model, cache_dir=tmp_path).fit(X)
     expected = np.asarray(fitted.embed(X))

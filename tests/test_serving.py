@@ -19,8 +19,8 @@ from autogluon_case import (
     prompt_text,
     text_report,
 )
-from autogluon_case.engine import memory
-from autogluon_case.engine.decoder import SharedPrefixDecoder
+from autogluon_case.engine.passes.decoder import SharedPrefixDecoder
+from autogluon_case.engine.running import memory
 from autogluon_case.heads.kernel import KernelHead
 from autogluon_case.planning.catalogue import DEFAULT_MODEL, SMALLEST_MODEL
 from autogluon_case.plugin.seam import probe_of
@@ -101,7 +101,7 @@ def test_a_clone_holds_both_models_that_read_prose(fit, tmp_path, monkeypatch):
     expected = predictor.transform_features(rows).filter(regex="^case_")
     clone = predictor.clone_for_deployment(str(tmp_path / "clone"))
     memory.release()
-    monkeypatch.delattr("autogluon_case.engine.hub.snapshot")
+    monkeypatch.delattr("autogluon_case.engine.files.hub.snapshot")
     found = TabularPredictor.load(clone).transform_features(rows).filter(regex="^case_")
     assert tiny.relative_error(found, expected) < 1e-3
 
@@ -229,8 +229,8 @@ def test_a_prepared_clone_starts_primed_and_can_be_cloned_and_inspected(
     predictor, folder = prepared_clone
     expected, prompt = predictor.predict_proba(ROWS), prompt_text(predictor, ROWS[:1])
     memory.release()
-    monkeypatch.delattr("autogluon_case.engine.hub.snapshot")
-    monkeypatch.delattr("autogluon_case.engine.int8.Map.of")
+    monkeypatch.delattr("autogluon_case.engine.files.hub.snapshot")
+    monkeypatch.delattr("autogluon_case.engine.quantized.int8.Map.of")
     clone = TabularPredictor.load(folder)
     with monkeypatch.context() as patch:
         patch.delattr(SharedPrefixDecoder, "prime")

@@ -28,7 +28,9 @@ IN_FLOAT32 = json.loads((STORED / "two-readers-in-float32.json").read_text())
 
 @pytest.fixture(autouse=True)
 def _the_same_floats_on_any_processor(monkeypatch):
-    monkeypatch.setattr("autogluon_case.engine.hardware._has_bfloat16_instructions", lambda: False)
+    monkeypatch.setattr(
+        "autogluon_case.engine.running.hardware._has_bfloat16_instructions", lambda: False
+    )
 
 
 def assert_gives(predict, expected, name, **tolerance):

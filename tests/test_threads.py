@@ -6,12 +6,12 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from autogluon_case.engine import memory, threads, workers
-from autogluon_case.engine.backbone import Backbone
-from autogluon_case.engine.decoder import Layer, SharedPrefixDecoder
-from autogluon_case.engine.readout import Query
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.backbone import Backbone
+from autogluon_case.engine.passes.decoder import Layer, SharedPrefixDecoder
+from autogluon_case.engine.passes.readout import Query
+from autogluon_case.engine.running import memory, threads, workers
 from autogluon_case.engine.sentence import SentenceBackend
-from autogluon_case.engine.source import ModelSource
 from tests import tiny
 from tests.test_engine import CPU, READOUT, full_pass, random_job
 

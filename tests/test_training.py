@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 
 from autogluon_case import CASEClassifier, CASETransformer
 from autogluon_case.encoders.recipes import RECIPES
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.table.spec import Table
 from autogluon_case.training import train_tlm
 from autogluon_case.training.corpus import list_tables

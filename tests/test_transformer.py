@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from autogluon_case import CASETransformer
-from autogluon_case.engine import memory
-from autogluon_case.engine.decoder import SharedPrefixDecoder
-from autogluon_case.engine.loading import load_tokenizer
+from autogluon_case.engine.files.loading import load_tokenizer
+from autogluon_case.engine.passes.decoder import SharedPrefixDecoder
+from autogluon_case.engine.running import memory
 from tests import tiny
 
 TAKES_ANY_CELL = {"check_complex_data": "any value with a text form is read"}

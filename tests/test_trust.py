@@ -16,7 +16,7 @@ from autogluon_case import (
     text_report,
 )
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.heads.block_head import BlockHead
 from autogluon_case.plugin.models.probe import CASEProbeModel
 from tests import tiny

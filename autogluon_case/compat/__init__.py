@@ -1,5 +1,13 @@
-"""The readings of earlier formats. What was fitted with one keeps it, and no new fit takes one."""
+"""Only models that were saved in an earlier format need these modules. No new fit uses them."""
 
-from autogluon_case.compat import amounts, dates, first_readings, measures
+from importlib import import_module
 
-__all__ = ["amounts", "dates", "first_readings", "measures"]
+# Each of these modules registers records that old pickles name.
+_RECORDS = ("amounts", "dates", "first_readings", "measures", "recall", "side_columns")
+
+
+def install() -> None:
+    """Make old pickles loadable. Call it once the rest of the package is imported."""
+    for name in _RECORDS:
+        import_module(f"{__name__}.{name}")
+    import_module(f"{__name__}.old_pickles").install()

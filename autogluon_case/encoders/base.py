@@ -8,9 +8,9 @@ import numpy as np
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.bundle import Need
-from autogluon_case.engine.cost import Timer
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.bundle import Need
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.running.cost import Timer
 from autogluon_case.table.spec import Table
 
 

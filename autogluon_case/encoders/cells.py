@@ -7,11 +7,11 @@ import numpy as np
 from autogluon_case.encoders.blocks import CellVectors
 from autogluon_case.encoders.run import Runtime
 from autogluon_case.engine.bert_backend import BertBackend
-from autogluon_case.engine.bundle import Need
-from autogluon_case.engine.cost import Timer, measure
-from autogluon_case.engine.embedder import Embedder
+from autogluon_case.engine.files.bundle import Need
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.running.cost import Timer, measure
+from autogluon_case.engine.running.embedder import Embedder
 from autogluon_case.engine.sentence import SentenceBackend
-from autogluon_case.engine.source import ModelSource
 from autogluon_case.storage.state import record
 from autogluon_case.table.cells import text_hashes
 from autogluon_case.table.sentences import cell_sentences

@@ -10,9 +10,9 @@ from autogluon_case.encoders.base import Cost, ModelEncoder
 from autogluon_case.encoders.blocks import Blocks, in_bytes
 from autogluon_case.encoders.projection import SAMPLE_ROWS, Projection
 from autogluon_case.encoders.run import Run, Runtime
-from autogluon_case.engine.checkpoint import own_tokenizer
-from autogluon_case.engine.cost import Timer, measure
-from autogluon_case.engine.embedder import Embedder
+from autogluon_case.engine.files.checkpoint import own_tokenizer
+from autogluon_case.engine.running.cost import Timer, measure
+from autogluon_case.engine.running.embedder import Embedder
 from autogluon_case.engine.sentence import SentenceBackend
 from autogluon_case.engine.token_means import TokenMeans
 from autogluon_case.storage.state import record

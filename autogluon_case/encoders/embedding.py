@@ -86,9 +86,9 @@ class Embedding:
     ) -> tuple[np.ndarray, dict[str, int]]:
         if sample is None:
             return _side_by_side(self.encoder.encode(table, run))
-        places = sample.hashes.get_indexer(table.hashes())
-        vectors = sample.vectors[places]
-        if (is_new := places < 0).any():
+        positions = sample.hashes.get_indexer(table.hashes())
+        vectors = sample.vectors[positions]
+        if (is_new := positions < 0).any():
             vectors[is_new] = _side_by_side(self.encoder.encode(table.take(is_new), run))[0]
         return vectors, sample.widths
 

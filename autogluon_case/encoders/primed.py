@@ -10,13 +10,13 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.context import Context, row_key
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.run import Run, Runtime
-from autogluon_case.engine.bundle import Need
 from autogluon_case.engine.causal import CausalBackend
-from autogluon_case.engine.checkpoint import sizes_of
-from autogluon_case.engine.cost import Timer, measure
-from autogluon_case.engine.embedder import Embedder
-from autogluon_case.engine.readout import Query
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.bundle import Need
+from autogluon_case.engine.files.checkpoint import sizes_of
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.readout import Query
+from autogluon_case.engine.running.cost import Timer, measure
+from autogluon_case.engine.running.embedder import Embedder
 from autogluon_case.storage.state import record
 from autogluon_case.table.spec import Table
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from autogluon_case.encoders.context import ContextChooser, Room, row_key
 from autogluon_case.encoders.recipes import Recipe
-from autogluon_case.engine.checkpoint import DirectTokenizer, sizes_of
-from autogluon_case.engine.loading import load_tokenizer
-from autogluon_case.engine.readout import Query, Readout
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.checkpoint import DirectTokenizer, sizes_of
+from autogluon_case.engine.files.loading import load_tokenizer
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.readout import Query, Readout
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import FORMATS, RowFormat, Tokens
 from autogluon_case.table.spec import Table

@@ -9,8 +9,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from autogluon_case.engine.readout import POOLINGS
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.readout import POOLINGS
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import FORMATS
 

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from autogluon_case.engine.backend import Backend, Job
-from autogluon_case.engine.embedder import Embedder
+from autogluon_case.engine.running.embedder import Embedder
 
 Watch = Callable[[float], None]  # Is told the share done.
 AnyBackend = TypeVar("AnyBackend", bound=Backend)
@@ -32,7 +32,7 @@ class Runtime:
 
     def is_faster_in_int8(self) -> bool:
         """Of Ray's workers that is not known."""
-        from autogluon_case.engine import hardware
+        from autogluon_case.engine.running import hardware
 
         if self.ray_workers is not None:
             return False
@@ -40,14 +40,14 @@ class Runtime:
 
     def has_int8(self) -> bool:
         """Tell whether models run in this process, on a CPU that has kernels for int8."""
-        from autogluon_case.engine import hardware
+        from autogluon_case.engine.running import hardware
 
         is_here = self.ray_workers is None and hardware.choose_device(self.device).type == "cpu"
         return is_here and hardware.has_kernels()
 
     def gpu_bytes(self) -> int:
         """What is free on this process's CUDA card, if models run on one."""
-        from autogluon_case.engine import hardware
+        from autogluon_case.engine.running import hardware
 
         if self.ray_workers or (device := hardware.choose_device(self.device)).type != "cuda":
             return 0

@@ -8,9 +8,9 @@ import numpy as np
 from autogluon_case.encoders.base import Cost, ModelEncoder
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.run import Run, Runtime
-from autogluon_case.engine import memory
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.cost import Timer
+from autogluon_case.engine.running import memory
+from autogluon_case.engine.running.cost import Timer
 from autogluon_case.storage.state import record
 from autogluon_case.table.spec import Table
 

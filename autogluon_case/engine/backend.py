@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from autogluon_case.engine import memory
-from autogluon_case.engine.checkpoint import sizes_of
-from autogluon_case.engine.prepared import Prepared
-from autogluon_case.engine.rows import Row
-from autogluon_case.engine.source import ModelSource
-from autogluon_case.engine.start_up import without_collecting
-from autogluon_case.engine.threads import limit_threads
+from autogluon_case.engine.files.checkpoint import sizes_of
+from autogluon_case.engine.files.prepared import Prepared
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.rows import Row
+from autogluon_case.engine.running import memory
+from autogluon_case.engine.running.start_up import without_collecting
+from autogluon_case.engine.running.threads import limit_threads
 from autogluon_case.locking import LOCK
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Backend(ABC):
         with without_collecting():
             import torch
 
-            from autogluon_case.engine import hardware
+            from autogluon_case.engine.running import hardware
 
         device = hardware.choose_device(hardware.if_present(self.device))
         dtype = hardware.choose_dtype(self.dtype, device)

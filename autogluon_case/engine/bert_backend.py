@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autogluon_case.engine import checkpoint, hub, prepared
-from autogluon_case.engine.hub import ModelUnavailableError
-from autogluon_case.engine.prepared import Prepared
-from autogluon_case.engine.rows import Row
+from autogluon_case.engine.files import checkpoint, hub, prepared
+from autogluon_case.engine.files.hub import ModelUnavailableError
+from autogluon_case.engine.files.prepared import Prepared
+from autogluon_case.engine.files.token_table import has_table, token_table
+from autogluon_case.engine.passes.rows import Row
 from autogluon_case.engine.sentence import MAX_SENTENCE_TOKENS, SentenceBackend, longest_of
-from autogluon_case.engine.token_table import has_table, token_table
 from autogluon_case.locking import locked
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import encode_texts
 
 if TYPE_CHECKING:
-    from autogluon_case.engine.bert import Bert
+    from autogluon_case.engine.passes.bert import Bert
 
 _MARKS = 2  # [CLS] and [SEP].
 _POOLINGS = {"mean": "mean", "cls": "cls", "pooling_mode_mean_tokens": "mean"}
@@ -42,7 +42,7 @@ class BertBackend(SentenceBackend):
     @classmethod
     def like(cls, model: SentenceBackend) -> "BertBackend | None":
         """None unless sentence-transformers would do just what our pass does."""
-        from autogluon_case.engine.bert_loops import LANES
+        from autogluon_case.engine.quantized.bert_loops import LANES
 
         def settings(name: str) -> Any:
             return checkpoint.settings_of(model.source, name)
@@ -94,8 +94,8 @@ class BertBackend(SentenceBackend):
         return type(self), self.source, is_held and self.depth, *self.resolve()
 
     def load(self) -> "Bert":
-        from autogluon_case.engine import threads, workers
-        from autogluon_case.engine.bert import Bert
+        from autogluon_case.engine.passes.bert import Bert
+        from autogluon_case.engine.running import threads, workers
 
         tokens = token_table(self.source, True)
         if held := prepared.read(self.source, self._name, "pt"):
@@ -114,8 +114,8 @@ class BertBackend(SentenceBackend):
         return {self._name: model.prepared(self.depth)} | model.tokens.prepared()
 
     def compute(self, prefix: Row, items: Sequence[str]) -> np.ndarray:
-        from autogluon_case.engine import workers
-        from autogluon_case.engine.batcher import Batcher
+        from autogluon_case.engine.running import workers
+        from autogluon_case.engine.running.batcher import Batcher
 
         model, rows, depth = self.model(), self.token_ids(items), self.depth
 

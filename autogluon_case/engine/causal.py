@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from autogluon_case.engine import checkpoint, prepared
 from autogluon_case.engine.backend import Backend, Job
-from autogluon_case.engine.loading import is_plain, load_model, text_config
-from autogluon_case.engine.prepared import Prepared
-from autogluon_case.engine.readout import Query, Readout
-from autogluon_case.engine.rows import Row
-from autogluon_case.engine.source import ModelSource
-from autogluon_case.engine.token_table import token_table
+from autogluon_case.engine.files import checkpoint, prepared
+from autogluon_case.engine.files.loading import is_plain, load_model, text_config
+from autogluon_case.engine.files.prepared import Prepared
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.files.token_table import token_table
+from autogluon_case.engine.passes.readout import Query, Readout
+from autogluon_case.engine.passes.rows import Row
 
 if TYPE_CHECKING:
-    from autogluon_case.engine.backbone import Backbone
+    from autogluon_case.engine.passes.backbone import Backbone
 
 NARROWEST_IN_INT8 = 256  # A narrower model gains no speed.
 _TRIAL_LAYERS = 3
@@ -49,8 +49,8 @@ class CausalBackend(Backend):
     def load(self) -> "Backbone":
         import torch
 
-        from autogluon_case.engine import verify
-        from autogluon_case.engine.backbone import Backbone
+        from autogluon_case.engine.passes import verify
+        from autogluon_case.engine.passes.backbone import Backbone
 
         tokens = token_table(self.source, True) if self._is_all_int8 else None
         if tokens and (held := prepared.read(self.source, self._name, "pt")):
@@ -112,7 +112,7 @@ class CausalBackend(Backend):
 
 def runs_on_our_decoder(source: ModelSource) -> bool:
     """Only then may it be loaded in part: ours knows to leave the final norm off."""
-    from autogluon_case.engine import decoder
+    from autogluon_case.engine.passes import decoder
 
     return is_plain(source) and decoder.is_supported(text_config(source))
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from autogluon_case.engine import threads
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.checkpoint import settings_of, sizes_of
-from autogluon_case.engine.loading import reading, shortened, text_config
-from autogluon_case.engine.rows import Row
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.checkpoint import settings_of, sizes_of
+from autogluon_case.engine.files.loading import reading, shortened, text_config
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.passes.rows import Row
+from autogluon_case.engine.running import threads
 from autogluon_case.locking import locked
 from autogluon_case.storage.state import record
 
@@ -68,7 +68,8 @@ class SentenceBackend(Backend):
         import torch
         from sentence_transformers import SentenceTransformer
 
-        from autogluon_case.engine import int8, workers
+        from autogluon_case.engine.quantized import int8
+        from autogluon_case.engine.running import workers
 
         device, dtype = self.resolve()
         floats = torch.float32 if dtype == torch.int8 else dtype
@@ -106,8 +107,8 @@ class SentenceBackend(Backend):
         model.max_seq_length = longest
 
     def compute(self, prefix: Row, items: Sequence[str]) -> np.ndarray:
-        from autogluon_case.engine import workers
-        from autogluon_case.engine.batcher import Batcher
+        from autogluon_case.engine.running import workers
+        from autogluon_case.engine.running.batcher import Batcher
 
         model, device = self.model(), self.resolve()[0]
         # This also changes the tokenizer's settings, which threads cannot do.
@@ -182,8 +183,8 @@ def longest_of(source: ModelSource) -> int:
     """Return the most tokens that a model's own files allow."""
     stated = settings_of(source, "sentence_bert_config.json").get("max_seq_length")
     stated = stated or settings_of(source, "tokenizer_config.json").get("model_max_length")
-    places = settings_of(source, "config.json").get("max_position_embeddings")
-    return min(filter(None, (stated, places)), default=sys.maxsize)
+    positions = settings_of(source, "config.json").get("max_position_embeddings")
+    return min(filter(None, (stated, positions)), default=sys.maxsize)
 
 
 @cache

@@ -8,14 +8,14 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from autogluon_case.engine import checkpoint, prepared
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.loading import is_plain, load_model, load_tokenizer
-from autogluon_case.engine.prepared import Prepared
-from autogluon_case.engine.rows import Row
+from autogluon_case.engine.files import checkpoint, prepared
+from autogluon_case.engine.files.loading import is_plain, load_model, load_tokenizer
+from autogluon_case.engine.files.prepared import Prepared
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.files.token_table import NAME, TokenTable, has_table, token_table
+from autogluon_case.engine.passes.rows import Row
 from autogluon_case.engine.sentence import SentenceBackend
-from autogluon_case.engine.source import ModelSource
-from autogluon_case.engine.token_table import NAME, TokenTable, has_table, token_table
 from autogluon_case.storage.state import record
 from autogluon_case.table.formats import encode_texts
 from autogluon_case.table.grams import split_by_length
@@ -72,9 +72,9 @@ class TokenMeans(Backend):
         for part in split_by_length(items, _CHARS_AT_ONCE):
             rows = self.token_ids(part)
             ids = np.fromiter(chain.from_iterable(rows), dtype=np.int32)
-            distinct, places = np.unique(ids, return_inverse=True)
+            distinct, positions = np.unique(ids, return_inverse=True)
             ends = np.cumsum([0, *map(len, rows)])
-            counts = (np.ones(len(ids), np.float32), places, ends)
+            counts = (np.ones(len(ids), np.float32), positions, ends)
             sums = sparse.csr_matrix(counts, (len(rows), len(distinct))) @ table.of(distinct)
             means.append(np.divide(sums, np.diff(ends).clip(1).astype("f4")[:, None], out=sums))
         return np.concatenate(means)

@@ -13,7 +13,7 @@ from autogluon_case.encoders.cells import CellEncoder, cell_model
 from autogluon_case.encoders.projection import Projection
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, judged, training_frame
 from autogluon_case.planning.catalogue import DEFAULT_SENTENCE_MODEL
 from autogluon_case.storage.state import stable_name
@@ -81,7 +81,7 @@ class CellTransformer(TableTransformer):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> "CellTransformer":
-        from autogluon_case.engine import hardware
+        from autogluon_case.engine.running import hardware
 
         table = judged(frame := training_frame(X), self.columns)
         check_template(self.template)

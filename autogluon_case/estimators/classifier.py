@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.recipes import find_recipe
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.estimators.base import TableEstimator, draw_seed, judged, training_frame
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.storage.state import stable_name
@@ -69,7 +69,7 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
     def fit(self, X: Any, y: Any) -> "CASEClassifier":
         import torch
 
-        from autogluon_case.engine import hardware
+        from autogluon_case.engine.running import hardware
 
         frame = training_frame(X)
         if y is None:
@@ -116,8 +116,8 @@ class CASEClassifier(ClassifierMixin, TableEstimator):
         return self.prompt_.row_format().queries(table)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        from autogluon_case.engine import hardware
-        from autogluon_case.engine.scoring import load_scorer
+        from autogluon_case.engine.passes.scoring import load_scorer
+        from autogluon_case.engine.running import hardware
 
         table, row_format = self._fitted_table(X), self.prompt_.row_format()
         device = hardware.choose_device(hardware.if_present(self.device))

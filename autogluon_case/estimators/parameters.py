@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from autogluon_case.encoders.recipes import check_count
-from autogluon_case.engine.threads import limit_threads
+from autogluon_case.engine.running.threads import limit_threads
 from autogluon_case.estimators.base import TableEstimator
 from autogluon_case.planning.sources import Model
 

@@ -25,7 +25,7 @@ from autogluon_case.estimators.transformer import CASETransformer
 from autogluon_case.heads.hurdle import head_for
 from autogluon_case.heads.outputs import Classes, Output, for_classes
 from autogluon_case.heads.several import Several, together
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import Budget
 from autogluon_case.planning.sizing import size_ngrams, size_probe
 from autogluon_case.storage.state import stable_name
@@ -199,7 +199,7 @@ class CASEProbeRegressor(RegressorMixin, ProbeEstimator):
         labels = self._labels(y, frame)
         options = {"dtype": float, "ensure_2d": False, "input_name": "y"}
         numbers = np.transpose([check_array(own, **options) for own in labels])
-        output = together([Shaped() for _ in labels])
+        output = together([TransformedTarget() for _ in labels])
         self._fit(
             X, frame, labels, numbers if len(labels) > 1 else numbers[:, 0], sample_weight, output
         )

@@ -13,7 +13,7 @@ from autogluon_case.encoders.projection import SAMPLE_ROWS
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.encoders.sets import EncoderSet
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.estimators.base import TableTransformer, draw_seed, judged, training_frame
 from autogluon_case.estimators.parameters import EmbeddingParameters
 from autogluon_case.planning import sources
@@ -220,13 +220,15 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         asked = table, target, self.recipe, settings, self.depth, seed, dtype, for_heads
         request = Request(*asked, runtime.has_int8(), tuple(more))
         notes = sources.Notes(self.verbose)
-        roster = sources.Roster(request, named, larger_model, runtime.gpu_bytes(), budget, notes)
+        models = sources.CandidateModels(
+            request, named, larger_model, runtime.gpu_bytes(), budget, notes
+        )
         rows, most = (table, SAMPLE_ROWS) if apply_to is None else (apply_to, None)
-        return Plan(roster, rows, runtime, budget, most)
+        return Plan(models, rows, runtime, budget, most)
 
     def _dtype(self) -> str:
         """As asked for, or "int8" where that is the best choice."""
-        from autogluon_case.engine import hardware
+        from autogluon_case.engine.running import hardware
 
         if self.ray_workers is None:  # Ray's workers have hardware of their own.
             hardware.choose_dtype(self.dtype, hardware.choose_device(self.device))

@@ -30,15 +30,15 @@ class Examples(NamedTuple):
         return Examples(self.blocks.take(rows), self.y[rows], self.weight[rows])
 
 
-class Goal(NamedTuple):
+class WorkingResponse(NamedTuple):
     """What the heads of a blend fit by least squares, and each row's fold."""
 
     targets: np.ndarray
     precision: np.ndarray
     folds: np.ndarray
 
-    def take(self, rows: Any) -> "Goal":
-        return Goal(self.targets[rows], self.precision[rows], self.folds[rows])
+    def take(self, rows: Any) -> "WorkingResponse":
+        return WorkingResponse(self.targets[rows], self.precision[rows], self.folds[rows])
 
 
 class Head(ABC):

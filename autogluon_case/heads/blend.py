@@ -2,26 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import forest, kernel
-from autogluon_case.heads.base import Deadline, Examples, Goal, Head, TimeBudgetError
+from autogluon_case.heads.base import Deadline, Examples, Head, TimeBudgetError, WorkingResponse
 from autogluon_case.heads.block_head import ENOUGH_ROWS, BlockHead
 from autogluon_case.heads.copies import observations
 from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
 from autogluon_case.heads.novelty import Novelty
-from autogluon_case.heads.old_recall import Recall
 from autogluon_case.heads.out_of_fold import OutOfFold
 from autogluon_case.heads.outputs import Classes, Output
-from autogluon_case.heads.points import MOST_COLUMNS, Placing
+from autogluon_case.heads.points import MOST_COLUMNS, PointEncoder
 from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.row_keys import row_keys, steady
 from autogluon_case.heads.scales import on_best_scale
 from autogluon_case.heads.weights import weigh_each
 from autogluon_case.storage.state import record
+
+if TYPE_CHECKING:
+    from autogluon_case.compat.recall import Recall
 
 FEWEST_ROWS = 30  # For more than the ridge.
 _LEFT_FOR_READERS = 2 / 3
@@ -35,7 +38,7 @@ class Blend(Head):
     of_readers: Sequence[BlockHead] = ()
     out_of_fold: OutOfFold | None = None
     novelty: Novelty | None = None
-    recall: Recall | None = None  # Only formats 6 to 8 have one.
+    recall: "Recall | None" = None  # Only formats 6 to 8 have one.
     carries_trends = wrote_out_counts = False  # Those formats did neither.
 
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
@@ -67,13 +70,13 @@ class Blend(Head):
         if has_rows and self.size.blends and deadline.left > 0:
             kept = some_rows(self._strata(y[rows]), ENOUGH_ROWS, self.seed)
             rows, scores = rows[kept], scores[kept]
-            goal = Goal(self.output.targets(y, weight), weight, folds).take(rows)
+            response = WorkingResponse(self.output.targets(y, weight), weight, folds).take(rows)
             if len(y) > len(rows) * FOLDS / 2:  # They are of a fold or two.
                 own = None if places is None else places[rows]
-                goal = goal._replace(folds=deal_folds(goal.folds, self.seed, own))
+                response = response._replace(folds=deal_folds(response.folds, self.seed, own))
             # Together their heads take about as long as the ridge did.
             readers = blocks_by_reader(blocks) * (deadline.left >= _LEFT_FOR_READERS * before)
-            scores = self._fit_others(features.take(rows), scores, readers, goal, deadline)
+            scores = self._fit_others(features.take(rows), scores, readers, response, deadline)
         # New rows are taken to repeat some training rows, as those repeated each other.
         again = rows[blocks["copied"][rows, 0]] if "copied" in blocks else rows[:0]
         seen = [self._scores(features.take(again), len(again))] if len(again) else []
@@ -149,32 +152,35 @@ class Blend(Head):
         features: Blocks,
         ridge: np.ndarray,
         readers: list[list[str]],
-        goal: Goal,
+        response: WorkingResponse,
         deadline: Deadline,
     ) -> np.ndarray:
         """Returns the blend's scores of rows that no head has seen."""
-        self.placing = Placing.fit(features)
+        self.placing = PointEncoder.fit(features)
         points = self.placing(features, len(ridge))
         scores = [self.output.linear(ridge)]
         trusted = np.ones(len(ridge), bool)
-        if not points.n_columns or len(np.unique(goal.folds)) < 2:
+        if not points.n_columns or len(np.unique(response.folds)) < 2:
             return ridge
         self.of_readers, of_readers = fit_reader_heads(
-            readers, features, goal, self.output, self.size, self.seed, deadline.part("readers")
+            readers, features, response, self.output, self.size, self.seed, deadline.part("readers")
         )
         with suppress(TimeBudgetError, np.linalg.LinAlgError):
             head = kernel.KernelHead()
-            unseen, trusted = head.fit(points, goal, self.seed, deadline.part("kernel"))
+            unseen, trusted = head.fit(points, response, self.seed, deadline.part("kernel"))
             self.kernel, scores = head, [*scores, unseen]
         if ridge.shape[1] <= forest.MOST_OUTPUTS and deadline.left > 0:
             self.forest = forest.Forest()
-            scores = [*scores, self.forest.fit(points, features, scores, goal, self.seed, deadline)]
+            scores = [
+                *scores,
+                self.forest.fit(points, features, scores, response, self.seed, deadline),
+            ]
         # The readers' heads start with one share among them.
         shares = np.append(np.ones(len(scores)), np.ones(len(of_readers)) / max(1, len(of_readers)))
         if len(scores := scores + of_readers) == 1:
             return ridge
         self.weights = weigh_each(
-            np.array(scores)[:, trusted], goal.take(trusted), shares, self.output.spans()
+            np.array(scores)[:, trusted], response.take(trusted), shares, self.output.spans()
         )
         return self.output.joined(ridge, self._blended(scores))
 

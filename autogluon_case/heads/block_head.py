@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autogluon_case.encoders.blocks import Block, Blocks
-from autogluon_case.heads.base import Deadline, Goal
+from autogluon_case.heads.base import Deadline, WorkingResponse
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.primal import PrimalRidge
 from autogluon_case.heads.ridge import MOST_DUAL_ROWS, BlockRidge, mean_of, with_intercept
@@ -57,7 +57,7 @@ class BlockHead:
         solve = self._solve_for_coefficients if len(y) > MOST_DUAL_ROWS else self._solve_for_duals
         ridge, scores, targets, precision = solve(matrices, variances, y, weight, deadline)
         self.intercept = mean_of(targets - scores, precision)
-        return _unseen_scores(ridge, Goal(targets, precision, folds), deadline)
+        return _unseen_scores(ridge, WorkingResponse(targets, precision, folds), deadline)
 
     def scores(self, blocks: Blocks) -> np.ndarray:
         return (sum(term.scores(blocks) for term in self.terms) + self.intercept).astype(float)
@@ -129,15 +129,17 @@ class BlockHead:
         return _Solved(ridge, scores, targets, precision)
 
 
-def _unseen_scores(ridge: BlockRidge | PrimalRidge, goal: Goal, deadline: Deadline) -> Unseen:
-    rows, scores = np.empty(0, int), goal.targets[:0]
-    for fold in np.unique(goal.folds):
-        held = np.flatnonzero(goal.folds == fold)
-        weight = goal.precision.copy()
+def _unseen_scores(
+    ridge: BlockRidge | PrimalRidge, response: WorkingResponse, deadline: Deadline
+) -> Unseen:
+    rows, scores = np.empty(0, int), response.targets[:0]
+    for fold in np.unique(response.folds):
+        held = np.flatnonzero(response.folds == fold)
+        weight = response.precision.copy()
         before = deadline.left
         weight[held] = 0 if len(held) < len(weight) else 1  # One row cannot be spared.
-        found = ridge.scores(ridge.solve(goal.targets, weight, deadline))
-        found = with_intercept(found, goal.targets, weight)
+        found = ridge.scores(ridge.solve(response.targets, weight, deadline))
+        found = with_intercept(found, response.targets, weight)
         rows, scores = np.append(rows, held), np.vstack([scores, found[held]])
         is_enough = len(rows) >= ENOUGH_ROWS or scores.size >= MOST_CALIBRATED_CELLS
         if is_enough or 2 * deadline.left < before:

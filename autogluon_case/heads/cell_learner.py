@@ -7,28 +7,15 @@ import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.base import Deadline, Examples, Head
-from autogluon_case.heads.cell_inputs import FrozenInputs, LearnedInputs
+from autogluon_case.heads.cell_parameters import CellParameters
 from autogluon_case.storage.state import record
 
 
 @record("cell learner")
 @dataclass
-class CellLearner(Head):
-    """``n_classes=None`` is regression. ``device`` is where it trains; it predicts on the CPU."""
+class CellLearner(CellParameters, Head):
+    """It trains a network on its ``inputs``, and builds that again from its ``weights``."""
 
-    inputs: FrozenInputs | LearnedInputs
-    architecture: str
-    n_classes: int | None
-    width: int = 64
-    epochs: int = 100
-    patience: int = 10
-    min_delta: float = 0.0
-    learning_rate: float = 1e-3
-    batch_size: int = 64
-    device: str = "cpu"
-    seed: int = 0
-    weights: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    best_epoch: int = 0
     _network: Any = field(default=None, repr=False)
 
     def fit(

@@ -1,7 +1,5 @@
 """Trains and runs a cell learner's network, with early stopping."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,16 +8,14 @@ from torch.nn import functional as F
 from autogluon_case.encoders.blocks import CellVectors
 from autogluon_case.heads.base import Deadline, Examples, TimeBudgetError
 from autogluon_case.heads.cell_inputs import FrozenInputs
+from autogluon_case.heads.cell_parameters import CellParameters
 from autogluon_case.heads.networks import CellNetwork, FrozenCells, LearnedCells
-
-if TYPE_CHECKING:
-    from autogluon_case.heads.cell_learner import CellLearner
 
 _CELLS_AT_ONCE = 16_384
 
 
 def fit(
-    learner: "CellLearner", train: Examples, valid: Examples | None, deadline: Deadline
+    learner: CellParameters, train: Examples, valid: Examples | None, deadline: Deadline
 ) -> None:
     """Sets its ``weights`` and ``best_epoch``."""
     with torch.random.fork_rng([] if learner.device == "cpu" else [torch.device(learner.device)]):
@@ -27,14 +23,14 @@ def fit(
         _train(learner, _new_network(learner).to(learner.device), train, valid, deadline)
 
 
-def trained_network(learner: "CellLearner") -> CellNetwork:
+def trained_network(learner: CellParameters) -> CellNetwork:
     with torch.random.fork_rng([]):
         network = _new_network(learner)
     network.load_state_dict({name: torch.tensor(w) for name, w in learner.weights.items()})
     return network
 
 
-def _new_network(learner: "CellLearner") -> CellNetwork:
+def _new_network(learner: CellParameters) -> CellNetwork:
     inputs, width = learner.inputs, learner.width
     first = (
         FrozenCells(torch.tensor(inputs.means), inputs.spread, width)
@@ -45,7 +41,7 @@ def _new_network(learner: "CellLearner") -> CellNetwork:
 
 
 def _train(
-    learner: "CellLearner",
+    learner: CellParameters,
     network: CellNetwork,
     train: Examples,
     valid: Examples | None,
@@ -81,7 +77,7 @@ def _train(
         raise TimeBudgetError("there was no time for one epoch")
 
 
-def _targets(learner: "CellLearner", examples: Examples) -> tuple[Tensor, Tensor]:
+def _targets(learner: CellParameters, examples: Examples) -> tuple[Tensor, Tensor]:
     if learner.n_classes:
         y = torch.tensor(examples.y, dtype=torch.long)
     else:
@@ -89,7 +85,7 @@ def _targets(learner: "CellLearner", examples: Examples) -> tuple[Tensor, Tensor
     return y, torch.tensor(examples.weight / examples.weight.mean(), dtype=torch.float32)
 
 
-def _loss(learner: "CellLearner", outputs: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+def _loss(learner: CellParameters, outputs: Tensor, y: Tensor, weight: Tensor) -> Tensor:
     if learner.n_classes:
         return (weight * F.cross_entropy(outputs, y, reduction="none")).mean()
     return (weight * (outputs[:, 0] - y) ** 2).mean()

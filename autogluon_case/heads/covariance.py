@@ -52,11 +52,11 @@ class Covariance:
                 distances = batch.distances(batch).reshape(points.n_columns, -1)
             if step == 0:
                 logs = start = _start(distances.mean(axis=1))
-            slope = evidence * cls(logs).slope(distances, targets[rows], precision[rows])
-            slope += (logs - start) / _PRIOR**2
-            mean, square = 0.8 * mean + 0.2 * slope, 0.9 * square + 0.1 * slope**2
-            size_of_slope = np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-2
-            stride = mean / (1 - 0.8 ** (step + 1)) / size_of_slope
+            gradient = evidence * cls(logs).gradient(distances, targets[rows], precision[rows])
+            gradient += (logs - start) / _PRIOR**2
+            mean, square = 0.8 * mean + 0.2 * gradient, 0.9 * square + 0.1 * gradient**2
+            size_of_gradient = np.sqrt(square / (1 - 0.9 ** (step + 1))) + 1e-2
+            stride = mean / (1 - 0.8 ** (step + 1)) / size_of_gradient
             logs = logs - _RATE / steps**0.5 * min(1, 2 - 2 * step / steps) * stride
             if deadline.left < 0:
                 break
@@ -99,7 +99,7 @@ class Covariance:
         parts[-1] += weights[-1, :-1].sum() + 0.1
         return parts
 
-    def slope(
+    def gradient(
         self, distances: np.ndarray, targets: np.ndarray, precision: np.ndarray
     ) -> np.ndarray:
         """Of minus the log likelihood of one target, along ``logs``."""
@@ -111,10 +111,10 @@ class Covariance:
         parts[-1] = 1
         parts *= along.ravel()
         totals = parts.sum(axis=1, dtype=float)
-        slope = np.column_stack([-(parts @ distances.T) * weights[:, :-1], totals])
-        slope[-1, :-1] += totals[-1] * weights[-1, :-1]
-        slope[-1, -1] = weights[-1, -1] * (along.diagonal() / precision).sum()
-        return slope
+        gradient = np.column_stack([-(parts @ distances.T) * weights[:, :-1], totals])
+        gradient[-1, :-1] += totals[-1] * weights[-1, :-1]
+        gradient[-1, -1] = weights[-1, -1] * (along.diagonal() / precision).sum()
+        return gradient
 
 
 def inverted(kernel: np.ndarray, noises: np.ndarray) -> np.ndarray:

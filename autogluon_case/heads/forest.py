@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.engine.threads import count_threads
-from autogluon_case.heads.base import Deadline, Goal
+from autogluon_case.engine.running.threads import count_threads
+from autogluon_case.heads.base import Deadline, WorkingResponse
 from autogluon_case.heads.points import Points, along, principal_axes
 from autogluon_case.storage.state import record
 
@@ -37,7 +37,7 @@ class Forest:
         points: Points,
         features: Blocks,
         scores: Sequence[np.ndarray],
-        goal: Goal,
+        response: WorkingResponse,
         seed: int,
         deadline: Deadline,
     ) -> np.ndarray:
@@ -45,13 +45,13 @@ class Forest:
         self.axes = [
             principal_axes(block, _COMPONENTS) for block in points[:4000].in_floats().directions
         ]
-        self.level_means = [_means(levels, goal) for levels in points.levels.T]
+        self.level_means = [_means(levels, response) for levels in points.levels.T]
         # Among like rows, a fold's scores are low where its labels are high. Trees that may
         # only rise with them cannot use that, but scikit-learn has those for one target alone.
-        self.reads_scores = goal.targets.shape[1] == 1
+        self.reads_scores = response.targets.shape[1] == 1
         inputs = self._inputs(points, features, scores)
-        folds = [goal.folds == fold for fold in np.unique(goal.folds)]
-        unseen, trees, rng = np.zeros_like(goal.targets), [], np.random.default_rng(seed)
+        folds = [response.folds == fold for fold in np.unique(response.folds)]
+        unseen, trees, rng = np.zeros_like(response.targets), [], np.random.default_rng(seed)
         options: dict[str, Any] = {
             "min_samples_leaf": max(_LEAF_ROWS, len(inputs) // _MOST_LEAVES),
             "max_features": min(1 + inputs.shape[1] // 3, _MOST_TRIED),
@@ -59,12 +59,12 @@ class Forest:
         if self.reads_scores:
             is_score = np.arange(inputs.shape[1])[::-1] <= len(scores)
             options["monotonic_cst"] = is_score.astype(int)
-        means = [self._means_without(held, folds, points, goal) for held in folds]
+        means = [self._means_without(held, folds, points, response) for held in folds]
         for _ in range(_ROUNDS):
             before = deadline.left
             for held, own_means in zip(folds, means, strict=True):
                 inputs[:, : own_means.shape[1]] = own_means
-                targets, precision, _ = goal.take(~held)
+                targets, precision, _ = response.take(~held)
                 forest = ExtraTreesRegressor(
                     _TREES_A_ROUND, random_state=rng.integers(2**31), **options
                 )
@@ -95,12 +95,12 @@ class Forest:
         return np.vstack(found)
 
     def _means_without(
-        self, held: np.ndarray, folds: list[np.ndarray], points: Points, goal: Goal
+        self, held: np.ndarray, folds: list[np.ndarray], points: Points, response: WorkingResponse
     ) -> np.ndarray:
         """Each row's levels' means, without its own fold and without the ``held`` rows."""
         found = np.empty(points.levels.shape, np.float32)
         for own in folds:
-            others = goal.take(rows := ~(own | held))
+            others = response.take(rows := ~(own | held))
             for number, levels in enumerate(points.levels.T):
                 means = _means(levels[rows], others, len(self.level_means[number]))
                 found[own, number] = means[levels[own]]
@@ -135,10 +135,10 @@ class Forest:
         self.values = np.concatenate([tree.value[:, :, 0] for tree in trees]).astype(np.float16)
 
 
-def _means(levels: np.ndarray, goal: Goal, size: int = 0) -> np.ndarray:
+def _means(levels: np.ndarray, response: WorkingResponse, size: int = 0) -> np.ndarray:
     """Of the last target, for each level. An unseen level is -1, and so gets the last one, 0."""
     size = size or levels.max() + 2
-    totals = np.bincount(levels, goal.precision * goal.targets[:, -1], size)
-    weights = np.bincount(levels, goal.precision, size)
-    usual = goal.precision.mean() if len(levels) else 1.0
+    totals = np.bincount(levels, response.precision * response.targets[:, -1], size)
+    weights = np.bincount(levels, response.precision, size)
+    usual = response.precision.mean() if len(levels) else 1.0
     return (totals / (weights + _LEVEL_PRIOR * usual)).astype(np.float32)

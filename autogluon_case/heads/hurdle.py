@@ -8,7 +8,7 @@ from autogluon_case.heads.blend import FEWEST_ROWS, Blend
 from autogluon_case.heads.copies import observations
 from autogluon_case.heads.outputs import Output, for_classes
 from autogluon_case.heads.ridge_head import ProbeSize
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.storage.state import record
 
 _MANY = 0.05
@@ -17,7 +17,7 @@ _FEWEST_VALUES = 20  # Among a few small counts, 0 is just one more.
 
 @record("hurdle")
 class Hurdle(Head):
-    def __init__(self, output: Shaped, size: ProbeSize, seed: int = 0) -> None:
+    def __init__(self, output: TransformedTarget, size: ProbeSize, seed: int = 0) -> None:
         self.amount, self.size = Blend(output, size, seed), size
 
     def fit(self, blocks: Blocks, y: np.ndarray, weight: np.ndarray, deadline: Deadline) -> None:
@@ -28,13 +28,13 @@ class Hurdle(Head):
         self.amount.learn(examples.take(np.flatnonzero(is_some)), n_given, deadline)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        assert isinstance(output := self.amount.output, Shaped)
+        assert isinstance(output := self.amount.output, TransformedTarget)
         chance = self.whether.predict(blocks, n_rows)[:, 1]
         found = output.predictions(self.amount.scores(blocks, n_rows), chance)
         return self.amount.recalled(found, blocks)
 
     def predict_unseen(self, blocks: Blocks, y: np.ndarray) -> np.ndarray:
-        assert isinstance(output := self.amount.output, Shaped)
+        assert isinstance(output := self.amount.output, TransformedTarget)
         chance = self.whether.predict_unseen(blocks, y > 0)[:, 1]
         return output.predictions(self.amount.unseen_scores(blocks, y), chance)
 
@@ -49,7 +49,7 @@ class Hurdle(Head):
 def head_for(
     output: Output, y: np.ndarray, weight: np.ndarray, size: ProbeSize, seed: int
 ) -> Blend | Hurdle:
-    if isinstance(output, Shaped) and (y := y[weight > 0]).min() == 0:
+    if isinstance(output, TransformedTarget) and (y := y[weight > 0]).min() == 0:
         some = y[y > 0]
         if (
             np.mean(y == 0) >= _MANY

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from autogluon_case.heads.base import Deadline, Goal, TimeBudgetError
+from autogluon_case.heads.base import Deadline, TimeBudgetError, WorkingResponse
 from autogluon_case.heads.covariance import Covariance, inverted
 from autogluon_case.heads.points import Points
 from autogluon_case.storage.state import record
@@ -28,33 +28,33 @@ _ROWS_AT_ONCE = 1024
 @record("kernel head")
 class KernelHead:
     def fit(
-        self, points: Points, goal: Goal, seed: int, deadline: Deadline
+        self, points: Points, response: WorkingResponse, seed: int, deadline: Deadline
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns each row's score without its fold, and for which rows that is wholly true.
 
         The columns' weights read labels too, so they are learnt without the folds that they score.
         """
-        n_rows, folds = len(points), np.unique(goal.folds)
+        n_rows, folds = len(points), np.unique(response.folds)
         spared = np.array_split(folds, min(3, len(folds)))[: 3 if n_rows < _MANY_ROWS else 1]
-        held = [np.isin(goal.folds, some) for some in spared]
+        held = [np.isin(response.folds, some) for some in spared]
         learnt = [
             Covariance.learn(
-                points[~rows], *goal.take(~rows)[:2], seed, deadline.part("column weights")
+                points[~rows], *response.take(~rows)[:2], seed, deadline.part("column weights")
             )
             for rows in held
         ]
         self.covariance = Covariance(np.mean([each.logs for each in learnt], axis=0))
         window = self._affordable_window(points, 1 + len(held) * (len(held) > 1), deadline)
         order = self._order(points, window, seed)
-        self.points, goal, back = points[order], goal.take(order), np.argsort(order)
-        self.duals, unseen = self._solve(self.covariance, goal, deadline)
+        self.points, response, back = points[order], response.take(order), np.argsort(order)
+        self.duals, unseen = self._solve(self.covariance, response, deadline)
         for covariance, rows in zip(learnt, held, strict=True) if len(held) > 1 else ():
-            unseen[rows[order]] = self._solve(covariance, goal, deadline)[1][rows[order]]
+            unseen[rows[order]] = self._solve(covariance, response, deadline)[1][rows[order]]
         return unseen[back], np.any(held, axis=0)
 
     def scores(self, points: Points) -> np.ndarray:
         scores = np.empty((len(points), self.duals[0].shape[1]))
-        stretches = np.searchsorted(self.edges, self._places(points))
+        stretches = np.searchsorted(self.edges, self._positions(points))
         for number in np.unique(stretches):
             window = self._floats[slice(*self.windows[number])]
             rows = np.flatnonzero(stretches == number)
@@ -99,14 +99,14 @@ class KernelHead:
             kernel = self.covariance.between(landmarks, landmarks)
             kernel -= kernel.mean(axis=0)
             self.direction = linalg.eigh(kernel - kernel.mean(axis=1, keepdims=True))[1][:, -1]
-        order = np.argsort(places := self._places(points), kind="stable")
+        order = np.argsort(positions := self._positions(points), kind="stable")
         self._cuts = np.linspace(0, len(points), count + 1).astype(int)
         starts = np.clip((self._cuts[:-1] + self._cuts[1:] - window) // 2, 0, len(points) - window)
         self.windows = [(int(start), int(start) + window) for start in starts]
-        self.edges = places[order][self._cuts[1:-1]]
+        self.edges = positions[order][self._cuts[1:-1]]
         return order
 
-    def _places(self, points: Points) -> np.ndarray:
+    def _positions(self, points: Points) -> np.ndarray:
         if self.landmarks is None:
             return np.zeros(len(points))
         landmarks = self.landmarks.in_floats(float)
@@ -119,15 +119,15 @@ class KernelHead:
         )
 
     def _solve(
-        self, covariance: Covariance, goal: Goal, deadline: Deadline
+        self, covariance: Covariance, response: WorkingResponse, deadline: Deadline
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Each window's duals, and each row's score without its fold, which needs no other fit."""
-        duals, unseen = [], np.empty_like(goal.targets)
+        duals, unseen = [], np.empty_like(response.targets)
         for number, (start, stop) in enumerate(self.windows):
             if number and deadline.left < 0:
                 raise TimeBudgetError("the kernel head did not end in time")
             points = self.points[start:stop].in_floats()
-            targets, precision, folds = goal.take(slice(start, stop))
+            targets, precision, folds = response.take(slice(start, stop))
             inverse = inverted(
                 covariance.between(points, points, lower=True), covariance.noise / precision
             )

@@ -35,10 +35,12 @@ class OutOfFold:
     def completed(self, blocks: Blocks, y: np.ndarray, score: Scorer) -> np.ndarray:
         """A row is found even if its label has changed since. Any other row gets its ``score``."""
         keys, (distinct, firsts) = row_keys(blocks, len(y)), np.unique(self.keys, True)
-        places = pd.Index(self.labelled_keys).get_indexer(_with_labels(keys, y))
+        positions = pd.Index(self.labelled_keys).get_indexer(_with_labels(keys, y))
         relabelled = np.append(firsts, -1)[pd.Index(distinct).get_indexer(keys)]
-        found = self.scores[places := np.where(places < 0, relabelled, places)].astype(float)
-        if len(others := np.flatnonzero(places < 0)):
+        found = self.scores[positions := np.where(positions < 0, relabelled, positions)].astype(
+            float
+        )
+        if len(others := np.flatnonzero(positions < 0)):
             found[others] = score(blocks.take(others), len(others))
         return found
 

@@ -62,13 +62,13 @@ class Points:
 
 @record("placing")
 @dataclass(frozen=True)
-class Placing:
+class PointEncoder:
     """Makes points of a probe's features."""
 
     axes: dict[str, Axes]
 
     @classmethod
-    def fit(cls, features: Blocks) -> "Placing":
+    def fit(cls, features: Blocks) -> "PointEncoder":
         dense = features.of("embedding", "vectors").items()
         return cls({name: principal_axes(block, COMPONENTS) for name, block in dense})
 

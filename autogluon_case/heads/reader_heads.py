@@ -3,7 +3,7 @@
 import numpy as np
 
 from autogluon_case.encoders.blocks import Blocks, block_of
-from autogluon_case.heads.base import Deadline, Goal
+from autogluon_case.heads.base import Deadline, WorkingResponse
 from autogluon_case.heads.block_head import BlockHead
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.ridge_head import ProbeSize, terms_for
@@ -33,7 +33,7 @@ def blocks_by_reader(blocks: Blocks) -> list[list[str]]:
 def fit_reader_heads(
     readers: list[list[str]],
     features: Blocks,
-    goal: Goal,
+    response: WorkingResponse,
     like: Output,
     size: ProbeSize,
     seed: int,
@@ -46,10 +46,12 @@ def fit_reader_heads(
             break
         own = Blocks({name: features[name] for name in names})
         own |= features.of("categories", "numbers", "splines", "tags", "vectors", "stacked")
-        head, terms = BlockHead(_Given(like), seed), terms_for(own, len(goal.folds), size, seed)
+        head, terms = BlockHead(_Given(like), seed), terms_for(own, len(response.folds), size, seed)
         share = deadline.part(1 / (len(readers) - number))
-        rows, unseen = head.fit(own, terms, goal.targets, goal.precision, share, goal.folds)
-        if len(rows) == len(goal.folds):
+        rows, unseen = head.fit(
+            own, terms, response.targets, response.precision, share, response.folds
+        )
+        if len(rows) == len(response.folds):
             heads.append(head)
             scores.append(unseen[np.argsort(rows)])
     return heads, scores

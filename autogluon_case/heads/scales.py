@@ -7,7 +7,7 @@ from autogluon_case.heads.folds import some_rows
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.several import parts_of, together
-from autogluon_case.heads.shapes import Shaped, knees
+from autogluon_case.heads.transformed_target import TransformedTarget, knees
 
 _TRIAL_ROWS = 1500
 
@@ -16,7 +16,7 @@ def on_best_scale(
     output: Output, examples: Examples, folds: np.ndarray, seed: int, deadline: Deadline
 ) -> Output:
     """By a quick ridge on each scale, over some of the rows."""
-    parts = [part for part in parts_of(output) if isinstance(part, Shaped)]
+    parts = [part for part in parts_of(output) if isinstance(part, TransformedTarget)]
     found = [knees(own) for own in _columns(examples.y)] if parts else [[np.inf]]
     if (count := max(map(len, found))) == 1:
         return output
@@ -32,7 +32,7 @@ def on_best_scale(
         losses.append(np.array([p.losses(s[:, None], own, weight[rows]) for p, s, own in each]))
     shared = min(each.shape[1] for each in losses)  # A deadline may have left some folds out.
     by_part = np.stack([each[:, :shared] for each in losses], axis=1)
-    return together([*map(Shaped.on, parts, map(_best, found, by_part))])
+    return together([*map(TransformedTarget.on, parts, map(_best, found, by_part))])
 
 
 def _best(found: list[float], losses: np.ndarray) -> float:

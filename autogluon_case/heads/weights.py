@@ -4,45 +4,45 @@ import numpy as np
 from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax
 
-from autogluon_case.heads.base import Goal
+from autogluon_case.heads.base import WorkingResponse
 
 _HOLD = 120.0  # How firmly the weights are held to their shares, in rows.
 _LEAST_LOSS = 1e-3
 
 
 def weigh_each(
-    scores: np.ndarray, goal: Goal, shares: np.ndarray, spans: list[slice]
+    scores: np.ndarray, response: WorkingResponse, shares: np.ndarray, spans: list[slice]
 ) -> np.ndarray:
     """A column for each score: those in one of the ``spans`` are a target's, and weigh alike."""
     weights = np.empty((len(scores), scores.shape[2]))
     for span in spans:
-        own = goal._replace(targets=goal.targets[:, span])
+        own = response._replace(targets=response.targets[:, span])
         weights[:, span] = weigh(scores[:, :, span], own, shares)[:, None]
     return weights if len(spans) > 1 else weights[:, 0]
 
 
-def weigh(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
+def weigh(scores: np.ndarray, response: WorkingResponse, shares: np.ndarray) -> np.ndarray:
     """Not negative, adding up to 1, and near the ``shares`` unless the rows show better."""
     weights = (_by_squares if scores.shape[2] == 1 else _by_log_loss)(
-        scores, goal, shares / shares.sum()
+        scores, response, shares / shares.sum()
     )
     return weights / weights.sum()
 
 
-def _by_squares(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
-    root = np.sqrt(goal.precision / goal.precision.mean())[:, None]
-    errors, count = ((scores - goal.targets) * root).reshape(len(scores), -1).T, len(scores)
+def _by_squares(scores: np.ndarray, response: WorkingResponse, shares: np.ndarray) -> np.ndarray:
+    root = np.sqrt(response.precision / response.precision.mean())[:, None]
+    errors, count = ((scores - response.targets) * root).reshape(len(scores), -1).T, len(scores)
     size = np.sqrt(np.mean(errors**2)) + 1e-12
     hold, firm = np.sqrt(_HOLD), 100 * np.sqrt(len(errors))
     matrix = np.vstack([errors / size, hold * np.eye(count), np.full(count, firm)])
     return nnls(matrix, np.r_[np.zeros(len(errors)), hold * shares, firm])[0]
 
 
-def _by_log_loss(scores: np.ndarray, goal: Goal, shares: np.ndarray) -> np.ndarray:
+def _by_log_loss(scores: np.ndarray, response: WorkingResponse, shares: np.ndarray) -> np.ndarray:
     """Among many classes, squares would pay a head for bolder scores, which cost nothing."""
     sizes = scores.std(axis=(1, 2)) + 0.01
-    scores, y = scores / sizes[:, None, None], goal.targets.argmax(axis=1)
-    weight, rows = goal.precision / goal.precision.sum(), np.arange(len(y))
+    scores, y = scores / sizes[:, None, None], response.targets.argmax(axis=1)
+    weight, rows = response.precision / response.precision.sum(), np.arange(len(y))
     prior = np.log(np.bincount(y, weight, scores.shape[2]) + 0.5 / len(y))
 
     def loss(slopes: np.ndarray) -> float:

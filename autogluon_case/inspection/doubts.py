@@ -9,7 +9,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.block_head import ENOUGH_ROWS, MOST_CALIBRATED_CELLS
 from autogluon_case.heads.hurdle import Hurdle
-from autogluon_case.heads.shapes import rows_alike
+from autogluon_case.heads.transformed_target import rows_alike
 from autogluon_case.inspection.subject import (
     Labels,
     Subject,

@@ -67,13 +67,13 @@ def _chart(names: Sequence[str], figures: Sequence[str], values: np.ndarray, zer
     """``values`` has each line's figure, and the ends of its interval."""
     least, most = min(values.min(), zero), max(values.max(), zero)
     scale = 100 / (most - least or 1)
-    places = (values - least) * scale
+    positions = (values - least) * scale
     lines = [
         f'<div class="line"><div class="name" dir="auto">{name}</div>'
         f'<div class="figures">{figure}</div><div class="chart" aria-hidden="true">'
         f'<div class="zero" style="left:{(zero - least) * scale:.1f}%"></div>'
         f'<div class="span" style="left:{low:.1f}%;width:{high - low:.1f}%"></div>'
         f'<div class="dot" style="left:{value:.1f}%"></div></div></div>'
-        for name, figure, (value, low, high) in zip(names, figures, places, strict=True)
+        for name, figure, (value, low, high) in zip(names, figures, positions, strict=True)
     ]
     return "".join(lines)

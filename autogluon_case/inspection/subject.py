@@ -16,7 +16,7 @@ from autogluon_case.heads.hurdle import Hurdle, head_for
 from autogluon_case.heads.outputs import Classes, for_classes
 from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.several import together
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import Budget
 from autogluon_case.table.cells import column_texts
 from autogluon_case.table.spec import Table
@@ -97,7 +97,7 @@ def fit_ridge(blocks: Blocks, labels: list[Labels], budget: Budget | None = None
     """A new one, for its predictions of rows without their fold. Every row has a label."""
     y, weight = values_of(labels), np.ones(len(labels[0].values))
     counts = [len(each.classes) for each in labels if each.classes is not None]
-    output = together([Classes(count) for count in counts] or [Shaped() for _ in labels])
+    output = together([Classes(count) for count in counts] or [TransformedTarget() for _ in labels])
     y = y.astype(int) if counts else y
     if len(labels) == 1:
         y, output = y[:, 0], for_classes(y[:, 0], counts[0]) if counts else output

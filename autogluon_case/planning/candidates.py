@@ -19,11 +19,11 @@ from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine.bert_backend import BertBackend
 from autogluon_case.engine.causal import may_suit_int8, suits_int8
-from autogluon_case.engine.checkpoint import TOKENIZER, sizes_of
+from autogluon_case.engine.files.checkpoint import TOKENIZER, sizes_of
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.files.token_table import has_table
 from autogluon_case.engine.sentence import SentenceBackend, count_layers
-from autogluon_case.engine.source import ModelSource
 from autogluon_case.engine.token_means import TokenMeans
-from autogluon_case.engine.token_table import has_table
 from autogluon_case.planning.budget import TIMED_ROWS
 from autogluon_case.planning.catalogue import entry_of
 from autogluon_case.table.cells import LONG_CELL_CHARS, MAX_CELL_CHARS

@@ -8,7 +8,7 @@ import numpy as np
 
 from autogluon_case.encoders.base import Cost, ModelEncoder
 from autogluon_case.encoders.run import Runtime, Watch
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.planning.budget import GPU_TIMES, MOST_WORK, SHARES, TIMED_ROWS, Budget
 from autogluon_case.planning.candidates import Candidate, as_set
 from autogluon_case.table.spec import Table

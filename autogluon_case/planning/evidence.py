@@ -11,7 +11,7 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
 from autogluon_case.encoders.table import TableEncoder
-from autogluon_case.heads.screen import Gain, Screen
+from autogluon_case.heads.leave_one_out import Gain, LeaveOneOutRidge
 from autogluon_case.table.spec import Table, TableSpec
 from autogluon_case.table.targets import Target
 
@@ -36,10 +36,10 @@ class Evidence:
         sample = Table(sample.frame[list(others)], TableSpec(others)) if read else sample
         known = NgramEncoder(texts, _CELL_CHARS, trims=True).encode(sample)
         known |= TableEncoder.fit(sample).encode(sample) | ListEncoder.fit(sample).encode(sample)
-        goals = [_goal(target.take(rows)) for target in targets]
+        goals = [_response(target.take(rows)) for target in targets]
         if len(goals) > 1:
             goals = [np.hstack([g / (g.var(axis=0).sum() + 1e-9) ** 0.5 for g in goals])]
-        self._screen = Screen(known, goals[0])
+        self._ridge = LeaveOneOutRidge(known, goals[0])
         self._blocks: dict[str, list[str]] = {}
         self._errors: dict[frozenset[str], np.ndarray] = {}
 
@@ -50,7 +50,7 @@ class Evidence:
         """Take a reader's blocks of the rows."""
         self._blocks[reader] = [f"{name} of {reader}" for name in blocks]
         for name, block in zip(self._blocks[reader], blocks.values(), strict=True):
-            self._screen.add(name, block)
+            self._ridge.add(name, block)
 
     def score(self, readers: Collection[str]) -> float:
         return 1 - float(self._errors_of(readers).mean())
@@ -79,13 +79,13 @@ class Evidence:
 
     def text_is_idle(self) -> bool:
         """Tell whether the n-grams and all the readers together add nothing to the table."""
-        gain = Gain.between(self._screen.errors([], False), self._errors_of(self._blocks))
+        gain = Gain.between(self._ridge.errors([], False), self._errors_of(self._blocks))
         return gain.mean < gain.error
 
     def _errors_of(self, readers: Collection[str]) -> np.ndarray:
         names = frozenset(name for reader in readers for name in self._blocks[reader])
         if names not in self._errors:
-            self._errors[names] = self._screen.errors(sorted(names))
+            self._errors[names] = self._ridge.errors(sorted(names))
         return self._errors[names]
 
 
@@ -106,13 +106,15 @@ def add_nothing(columns: np.ndarray, table: Table, target: Target) -> bool:
     if not len(rows := labelled_rows(table, target, seed=0)):
         return False
     sample = table.take(rows)
-    screen = Screen(TableEncoder.fit(sample).encode(sample).of("numbers"), _goal(target.take(rows)))
-    screen.add("columns", columns[rows])
-    gain = Gain.between(screen.errors([]), screen.errors(["columns"]))
+    ridge = LeaveOneOutRidge(
+        TableEncoder.fit(sample).encode(sample).of("numbers"), _response(target.take(rows))
+    )
+    ridge.add("columns", columns[rows])
+    gain = Gain.between(ridge.errors([]), ridge.errors(["columns"]))
     return gain.mean <= CLEAR * gain.error
 
 
-def _goal(target: Target) -> np.ndarray:
+def _response(target: Target) -> np.ndarray:
     if target.numbers is None:
         return target.codes[:, None] == np.unique(target.codes)
     # By rank, so that a few large values do not decide.

@@ -15,14 +15,14 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.embedding import rows_to_fit_on
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.encoders.sets import EncoderSet
-from autogluon_case.engine.hub import ModelUnavailableError
+from autogluon_case.engine.files.hub import ModelUnavailableError
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning.budget import SECONDS_TO_IMPORT, SECONDS_TO_LOAD, SHARES, Budget
 from autogluon_case.planning.candidates import Candidate, Reader, member_names
 from autogluon_case.planning.catalogue import BERT_MODELS, Entry, entry_of
 from autogluon_case.planning.costs import Costs, FallenBehind
 from autogluon_case.planning.evidence import CLEAR, Evidence, labelled_rows
-from autogluon_case.planning.sources import Roster
+from autogluon_case.planning.sources import CandidateModels
 from autogluon_case.table.spec import Table
 
 _ROWS_WORTH_TIMING, _LONG_JOB_SECONDS = 1000, 30  # For a line on how long it will take.
@@ -47,21 +47,21 @@ class Rung(NamedTuple):
 class Plan:
     def __init__(
         self,
-        roster: Roster,
+        models: CandidateModels,
         table: Table,
         runtime: Runtime,
         budget: Budget,
         most_rows: int | None = None,
     ) -> None:
         """The work is to embed ``table``, or ``most_rows`` of it."""
-        self._roster, self._runtime, self._request = roster, runtime, roster.request
-        self.notes, readers = roster.notes, roster.named or [roster.main]
+        self._models, self._runtime, self._request = models, runtime, models.request
+        self.notes, readers = models.notes, models.named or [models.main]
         columns = list(dict.fromkeys(name for reader in readers for name in reader.columns))
         self.costs = Costs(table.only(columns), runtime, budget, most_rows)
         self.rows = rows_to_fit_on(self._request.table.only(columns))
         self.readers: list[dict[str, Any]] = []  # Each that has read, with its figures.
         self._rungs: list[Rung] = []
-        self._has_varied_text = bool(roster.main.pooled(roster.main.columns))
+        self._has_varied_text = bool(models.main.pooled(models.main.columns))
 
     def carry_out(self, work: Callable[[EncoderSet, Blocks, Run], Result]) -> Result:
         """``work`` gets the encoders that stay and their blocks of ``rows``, and reads the rest."""
@@ -70,12 +70,12 @@ class Plan:
                 try:
                     self._climb(ways, run, most)
                 except (MemoryError, ModelUnavailableError) as error:
-                    if (reader := ways[0].reader) in (self._roster.main, *self._roster.named):
+                    if (reader := ways[0].reader) in (self._models.main, *self._models.named):
                         raise
-                    self._roster.pass_over(reader.source.name, error)
+                    self._models.pass_over(reader.source.name, error)
             self._drop_the_useless()
             while True:
-                reason = "" if self._rungs else self._climb(self._roster.main.shallow_ways(), run)
+                reason = "" if self._rungs else self._climb(self._models.main.shallow_ways(), run)
                 if not self._rungs:
                     raise TimeBudgetError(f"even the token embeddings would not keep {reason}")
                 try:
@@ -95,27 +95,27 @@ class Plan:
             )
             if way := next(fitting, None):
                 left, chosen = left - self.costs.of(way), [*chosen, way]
-        return sum(map(self.costs.seconds, chosen or self._roster.main.shallow_ways()[:1]))
+        return sum(map(self.costs.seconds, chosen or self._models.main.shallow_ways()[:1]))
 
     def _turns(self) -> Iterator[tuple[list[Candidate], float]]:
         """Yield each reader's ways when its turn comes, with the most that it may cost."""
-        roster, costs = self._roster, self.costs
-        for ways in sorted(map(self._ways, roster.named), key=lambda ways: costs.work(ways[0])):
+        models, costs = self._models, self.costs
+        for ways in sorted(map(self._ways, models.named), key=lambda ways: costs.work(ways[0])):
             yield ways, np.inf
-        for entry in roster.entries:
+        for entry in models.entries:
             most = np.inf
             if self._rungs and (
                 entry.is_large or (self._evidence and self._judged().text_is_idle())
             ):
                 most = SHARES["in doubt"] * costs.allowance - costs.spent * (not entry.is_large)
-            reader = roster.open(entry) if self._is_worth_opening(entry, most) else None
+            reader = models.open(entry) if self._is_worth_opening(entry, most) else None
             # A causal model would read a few values again and again, for each row.
             if reader and (self._has_varied_text or not (self._rungs and reader.may_be_terse)):
                 yield self._ways(reader), most
 
     def _ways(self, reader: Reader) -> list[Candidate]:
         """The user's own models keep their recipe, and read at depth 0 if no layer fits."""
-        if reader in self._roster.named or not reader.layers:
+        if reader in self._models.named or not reader.layers:
             return [*reader.deep_ways(is_ours=False), *reader.shallow_ways()]
         return reader.deep_ways(is_ours=not reader.has_fixed_depth)
 
@@ -153,7 +153,7 @@ class Plan:
                 reason = "the time limit after the work took longer than its timing had shown"
                 self.costs.time_again()
         if reason:
-            is_users = ways[0].reader in self._roster.named or ways[0].reader.has_fixed_depth
+            is_users = ways[0].reader in self._models.named or ways[0].reader.has_fixed_depth
             wanted = ways[0].encoder().describe()
             outcome = f"{read} runs in place of {wanted}" if read else f"{wanted} does not run"
             line = f"To keep {reason}, {outcome}."
@@ -178,7 +178,7 @@ class Plan:
         ways, costs = [rung.way for rung in self._rungs], self.costs
         if not costs.is_timed:
             return costs.allowance - costs.spent
-        spare = 0.0 if way and not way.depth else costs.of(self._roster.main.at(0))
+        spare = 0.0 if way and not way.depth else costs.of(self._models.main.at(0))
         return costs.seconds_left - spare - sum(costs.rest(each, len(self.rows)) for each in ways)
 
     def _read(self, way: Candidate, run: Run) -> Rung:
@@ -219,22 +219,22 @@ class Plan:
         return self._evidence
 
     def _drop_the_useless(self) -> None:
-        if len(self._rungs) < 2 or not self._roster.entries or not self._evidence:
+        if len(self._rungs) < 2 or not self._models.entries or not self._evidence:
             return
         evidence, names = self._judged(), [rung.name for rung in self._rungs]
         for count, row in enumerate(self.readers, start=1):
             gain = evidence.gain(row["model"], names[:count])
             row |= {"score": evidence.score(names[:count]), "gain": gain.mean, "error": gain.error}
-        main = self._roster.main.source.name
+        main = self._models.main.source.name
         usual = main if main in names else names[-1]
         useful = evidence.useful(
-            names, usual, [reader.source.name for reader in self._roster.named]
+            names, usual, [reader.source.name for reader in self._models.named]
         )
         self._rungs = [rung for rung in self._rungs if rung.name in useful]
 
     def _finish(self, work: Callable[[EncoderSet, Blocks, Run], Result], run: Run) -> Result:
         """The user's models stand in their order, and others from the dearest."""
-        costs, named = self.costs, self._roster.named
+        costs, named = self.costs, self._models.named
 
         def place(rung: Rung) -> tuple[int, float]:
             reader = rung.way.reader
@@ -246,7 +246,7 @@ class Plan:
             row["kept"] = any(way.describe().items() <= row.items() for way in ways)
         watch = None
         if costs.is_timed and costs.n_distinct > len(self.rows):
-            spare = costs.of(self._roster.main.at(0))
+            spare = costs.of(self._models.main.at(0))
             watch = costs.watch(ways, costs.seconds_left - spare, is_set_up=True)
         own = run.anew(max(0, costs.n_rows - len(self.rows)), watch, [*map(costs.work, ways)])
         return work(encoder, encoder.joined(blocks), own)

@@ -8,8 +8,8 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any
 
-from autogluon_case.engine.hub import HubUnreachableError, ModelUnavailableError, is_on_disk
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.hub import HubUnreachableError, ModelUnavailableError, is_on_disk
+from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.planning import catalogue
 from autogluon_case.planning.budget import SHARES, Budget
@@ -51,7 +51,7 @@ class Notes(list[str]):
             logger.log(level, f"CASE: {line}")
 
 
-class Roster:
+class CandidateModels:
     """The models that may read a table: the user's, if ``sources`` has any, else the catalogue's.
 
     The ``main`` one reads if no other can. Those of ``entries`` are fetched when their turn comes.

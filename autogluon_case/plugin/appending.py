@@ -14,12 +14,11 @@ from autogluon.common.features.infer_types import get_type_map_raw
 from autogluon.common.features.types import S_TEXT_EMBEDDING_DR, S_TEXT_NGRAM
 from autogluon.features.generators import AbstractFeatureGenerator
 
-from autogluon_case.engine.threads import count_threads, limit_threads
+from autogluon_case.engine.running.threads import count_threads, limit_threads
 from autogluon_case.locking import LOCK
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import side_column
 from autogluon_case.plugin.clock_times import on_a_fixed_day
-from autogluon_case.plugin.old_cells import plainly
 from autogluon_case.plugin.priming import priming_rows
 from autogluon_case.plugin.side_column import Carrier, Columns
 from autogluon_case.plugin.stock_cells import StockCells, composed, hashable, whole_vectors
@@ -188,6 +187,8 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         if self.stock_cells_:
             X = self.stock_cells_(X, table)
         else:
+            from autogluon_case.compat.stock_cells import plainly
+
             X = hashable(whole_vectors(X, table) if self.base else plainly(table))
         return composed(X) if self.composes_text_ else X
 
@@ -245,9 +246,9 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
     def _add_or_recall(self, table: Table) -> Added:
         if (known := self._known) and known.hashes is not None and known.added is not None:
             first = np.flatnonzero(~known.hashes.duplicated())
-            places = known.hashes[first].get_indexer(table.only(self.raw_columns_).hashes())
-            if (places >= 0).all():
-                rows, (columns, packed) = first[places], known.added
+            positions = known.hashes[first].get_indexer(table.only(self.raw_columns_).hashes())
+            if (positions >= 0).all():
+                rows, (columns, packed) = first[positions], known.added
                 packed = {name: [values[row] for row in rows] for name, values in packed.items()}
                 return Added(columns.iloc[rows].set_axis(table.frame.index), packed)
         with limit_threads(self.num_cpus_):

@@ -10,7 +10,7 @@ from autogluon.features.generators import AbstractFeatureGenerator
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.cells import CellEncoder, cell_hashes, cell_model, cell_numbers
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.estimators.cell_transformer import CellTransformer
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.heads.cell_inputs import HASHES, NUMBERS

@@ -9,8 +9,8 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 from autogluon_case.encoders.run import Runtime
-from autogluon_case.engine.bundle import Need, write_bundle
-from autogluon_case.engine.source import BUNDLES, ModelSource
+from autogluon_case.engine.files.bundle import Need, write_bundle
+from autogluon_case.engine.files.source import BUNDLES, ModelSource
 from autogluon_case.plugin.appending import AppendingGenerator, nested
 from autogluon_case.plugin.cell_generator import CellFeatureGenerator
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from autogluon_case.storage import migrations
 from autogluon_case.storage.state import FORMAT_VERSION, from_plain, to_plain
 
 
@@ -18,4 +17,8 @@ class Stored:
                 f"This {type(self).__name__} was saved in format {version}, and this release of "
                 f"autogluon_case reads up to {FORMAT_VERSION}. Upgrade the package."
             )
-        vars(self).update(from_plain(migrations.upgraded(type(self), state, version)))
+        if version < FORMAT_VERSION:
+            from autogluon_case.compat.migrations import upgraded
+
+            state = upgraded(type(self), state, version)
+        vars(self).update(from_plain(state))

@@ -55,8 +55,8 @@ def both_ends(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[str
     near = [t if len(t) <= 2 * chars else f"{t[:chars]} {t[-chars:]}" for t in long]
     short, found = {}, tokenizer.encode_batch(near, add_special_tokens=False)
     for text, own, encoded in zip(long, near, found, strict=True):
-        if len(places := encoded.offsets) > most:
-            start, end = own[: places[most - n_last - 1][0]], own[places[-n_last][0] :]
+        if len(offsets := encoded.offsets) > most:
+            start, end = own[: offsets[most - n_last - 1][0]], own[offsets[-n_last][0] :]
             own = f"{start.rstrip()} {end.lstrip()}"
         short[text] = own
     return [short.get(text, text) for text in texts]

@@ -105,15 +105,15 @@ def _word_grams(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     present = np.flatnonzero(np.bincount(points.astype(np.int64)))
     is_letter = np.zeros(present[-1] + 1, dtype=bool)
     is_letter[present] = [unicodedata.category(chr(point))[0] in "LMN" for point in present]
-    places = np.flatnonzero(is_letter[points])
-    if not len(places):
-        return places, points[:0]
-    dense = points[places] >= _FIRST_DENSE
-    opens = (np.diff(places, prepend=-2) > 1) | dense | np.roll(dense, 1)
+    positions = np.flatnonzero(is_letter[points])
+    if not len(positions):
+        return positions, points[:0]
+    dense = points[positions] >= _FIRST_DENSE
+    opens = (np.diff(positions, prepend=-2) > 1) | dense | np.roll(dense, 1)
     firsts = np.flatnonzero(opens)
-    offsets = np.arange(len(places)) - firsts[np.cumsum(opens) - 1]
-    words = np.add.reduceat(points[places] * _POWERS[offsets % len(_POWERS)], firsts)
-    starts, spaced = places[firsts], ~dense[firsts]
+    offsets = np.arange(len(positions)) - firsts[np.cumsum(opens) - 1]
+    words = np.add.reduceat(points[positions] * _POWERS[offsets % len(_POWERS)], firsts)
+    starts, spaced = positions[firsts], ~dense[firsts]
     rows = np.cumsum(points == 0)[starts]
     pairs = (words[:-1] ^ (words[:-1] >> np.uint64(31))) * _ODD + words[1:]
     paired = (rows[:-1] == rows[1:]) & (spaced[:-1] | spaced[1:])

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from autogluon_case.encoders.prompt import Prompt
 from autogluon_case.encoders.recipes import Recipe
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.table.spec import Table, TableSpec
 from autogluon_case.table.targets import Target
 from autogluon_case.training.corpus import TrainingTable

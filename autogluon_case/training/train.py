@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from autogluon_case.encoders.recipes import check_count, find_recipe
-from autogluon_case.engine import hardware
-from autogluon_case.engine.checkpoint import sizes_of
-from autogluon_case.engine.loading import load_model, load_tokenizer
-from autogluon_case.engine.source import ModelSource
+from autogluon_case.engine.files.checkpoint import sizes_of
+from autogluon_case.engine.files.loading import load_model, load_tokenizer
+from autogluon_case.engine.files.source import ModelSource
+from autogluon_case.engine.running import hardware
 from autogluon_case.planning.catalogue import DEFAULT_MODEL
 from autogluon_case.training.corpus import Tables, TrainingTable, fingerprint, list_tables
 from autogluon_case.training.run_folder import RunFolder

@@ -1,7 +1,7 @@
 """Makes an AutoGluon model of a head."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,14 @@ from autogluon.core.utils.exceptions import ConstraintViolationError, TimeLimitE
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.engine.backend import Backend
-from autogluon_case.engine.threads import limit_threads
+from autogluon_case.engine.running.threads import limit_threads
 from autogluon_case.heads.base import Examples, Head, TimeBudgetError
-from autogluon_case.heads.old_recall import Recall
 from autogluon_case.planning.budget import Budget
-from autogluon_case.plugin import migrations, side_column
+from autogluon_case.plugin import side_column
 from autogluon_case.storage.stored import Stored
+
+if TYPE_CHECKING:
+    from autogluon_case.compat.recall import Recall
 
 _FIRST_LEVELS_SEED = 1  # So the folds are those of the models beside it.
 
@@ -38,7 +40,7 @@ class HeadModel(Stored, AbstractModel):
     roles: tuple[str, ...]
     needs: str
     time_share: str
-    held_out: Recall | None = None  # Only formats 6 to 8 have one.
+    held_out: "Recall | None" = None  # Only formats 6 to 8 have one.
     _folds: list[tuple[np.ndarray, Head]] = []  # The rows that each head has not seen.
 
     seed_name = "random_state"
@@ -55,7 +57,12 @@ class HeadModel(Stored, AbstractModel):
         raise NotImplementedError
 
     def _choose_inputs(self, X: pd.DataFrame) -> None:
-        self.carrier = migrations.carrier_of(X, self.params)
+        if side_column.NAME in X:
+            self.carrier = side_column.Carrier()
+        else:
+            from autogluon_case.compat.side_columns import carrier_of
+
+            self.carrier = carrier_of(self.params)
 
     def _preprocess(self, X: pd.DataFrame, **kwargs: Any) -> Blocks:
         return self.carrier.unpack(X, self.roles)
@@ -137,9 +144,11 @@ class HeadModel(Stored, AbstractModel):
         return feature_metadata.join_metadata(FeatureMetadata(claimed))
 
     def _side_columns(self, X: pd.DataFrame) -> list[str]:
-        return [
-            name for name in (side_column.NAME, *migrations.columns_of(self.roles)) if name in X
-        ]
+        if side_column.NAME in X:
+            return [side_column.NAME]
+        from autogluon_case.compat.side_columns import columns_of
+
+        return [name for name in columns_of(self.roles) if name in X]
 
     def validate_fit_args(self, X: pd.DataFrame, **kwargs: Any) -> None:
         if not self._side_columns(X):

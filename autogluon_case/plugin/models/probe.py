@@ -22,7 +22,7 @@ from autogluon_case.heads.hurdle import Hurdle, head_for
 from autogluon_case.heads.outputs import Output, for_classes
 from autogluon_case.heads.probe_memory import peak_bytes
 from autogluon_case.heads.ridge_head import STEPS_DOWN, ProbeSize
-from autogluon_case.heads.shapes import Shaped
+from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import SHARES, TIMED_ROWS, Budget
 from autogluon_case.planning.sizing import size_probe
 from autogluon_case.plugin.models.base import HeadModel
@@ -112,11 +112,11 @@ class CASEProbeModel(HeadModel):
 
     def _new_output(self, y: np.ndarray) -> Output:
         if self.problem_type == "quantile":
-            return Shaped(list(self.quantile_levels))
+            return TransformedTarget(list(self.quantile_levels))
         if self.problem_type != "regression":
             return for_classes(y, self.num_classes)
         metric = self.stopping_metric
-        return Shaped(loss=None if metric.name in _OF_THE_MEAN else metric.error)
+        return TransformedTarget(loss=None if metric.name in _OF_THE_MEAN else metric.error)
 
     def _estimate_memory_usage(self, X: pd.DataFrame, **kwargs: Any) -> int:
         self._choose_inputs(X)

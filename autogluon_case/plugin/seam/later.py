@@ -7,7 +7,7 @@ from typing import Any
 from autogluon.tabular import TabularPredictor
 from autogluon.tabular.trainer import abstract_trainer
 
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.plugin import serving
 from autogluon_case.plugin.appending import outermost
 from autogluon_case.plugin.seam.access import (

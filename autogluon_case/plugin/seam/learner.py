@@ -9,7 +9,7 @@ import pandas as pd
 from autogluon.core.utils.time import sample_df_for_time_func
 from autogluon.tabular.learner import DefaultLearner
 
-from autogluon_case.engine import memory
+from autogluon_case.engine.running import memory
 from autogluon_case.planning.budget import TIMED_ROWS, Budget
 from autogluon_case.plugin import portfolio
 from autogluon_case.plugin.appending import logger, nested

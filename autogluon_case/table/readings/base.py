@@ -102,8 +102,8 @@ class Values:
         """A sample in which a text comes as often as it does in the column."""
         ends = np.cumsum(self.counts)
         total = int(ends[-1]) if len(ends) else 0
-        places = np.linspace(0, total - 1, min(SAMPLE, total))
-        return [self.texts[n] for n in np.searchsorted(ends, places, side="right")]
+        positions = np.linspace(0, total - 1, min(SAMPLE, total))
+        return [self.texts[n] for n in np.searchsorted(ends, positions, side="right")]
 
     @property
     def telling(self) -> list[str]:
@@ -144,9 +144,9 @@ def parse_cells(
 ) -> np.ndarray:
     """``function`` gives ``width`` numbers. It is called once for each distinct text."""
     texts = column_texts(cells, short=False, limit=limit)
-    places = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-    found = np.array([*map(function, map(str.strip, places))], dtype=float)
-    return found.reshape(len(places), width)[[*map(places.__getitem__, texts)]]
+    positions = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+    found = np.array([*map(function, map(str.strip, positions))], dtype=float)
+    return found.reshape(len(positions), width)[[*map(positions.__getitem__, texts)]]
 
 
 def with_texts(cells: pd.Series, texts: Sequence[object]) -> pd.Series:

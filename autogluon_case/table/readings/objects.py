@@ -39,8 +39,10 @@ class Levels(Reading):
         return cls(text_hashes(values.texts)[order].tolist()) if len(order) else None
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
-        places = pd.Index(np.array(self.hashes, np.uint64)).get_indexer(text_hashes(cells.tolist()))
-        return np.where(places < 0, np.nan, places)[:, None]
+        positions = pd.Index(np.array(self.hashes, np.uint64)).get_indexer(
+            text_hashes(cells.tolist())
+        )
+        return np.where(positions < 0, np.nan, positions)[:, None]
 
 
 @record("objects")

@@ -1,0 +1,1 @@
+"""These modules run a model's layers on rows of tokens."""
