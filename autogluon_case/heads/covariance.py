@@ -13,8 +13,8 @@ from autogluon_case.heads.base import Deadline
 from autogluon_case.heads.points import Points
 from autogluon_case.storage.state import record
 
-BATCH_ROWS = 512
-_STEPS, _MOST_STEPS = 40, 160  # For each batch's worth of rows, and in all.
+BATCH_ROWS = 256
+_STEPS, _MOST_STEPS = 20, 160  # For each batch's worth of rows, and in all.
 _RATE = 1.6  # Over the root of the steps.
 _PRIOR = 1.2  # The spread of a weight's logarithm about its start.
 _START = (0.5, 2.0)  # Each product's exponent, between two usual rows.

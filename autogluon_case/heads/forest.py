@@ -5,7 +5,7 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.engine.running.threads import count_threads
@@ -14,13 +14,14 @@ from autogluon_case.heads.points import Points, along, principal_axes
 from autogluon_case.storage.state import record
 
 MOST_OUTPUTS = 12
-_ROUNDS, _TREES_A_ROUND = 5, 6  # For each fold.
+_ROUNDS, _TREES_A_ROUND = 4, 4  # For each fold.
 _COMPONENTS = 16
 _LEAF_ROWS, _MOST_LEAVES = 3, 3000
 _MOST_TRIED = 48  # Columns, at a split.
 _LEVEL_PRIOR = 3.0  # Rows at the mean, beside a level's own.
 _SCORE_STEPS = 64  # In a standard deviation of the target.
 _ROWS_AT_ONCE = 512
+_THREADED_ROWS = 1600
 
 
 @record("forest")
@@ -64,24 +65,14 @@ class Forest:
             before = deadline.left
             for held, own_means in zip(folds, means, strict=True):
                 inputs[:, : own_means.shape[1]] = own_means
-                targets, precision, _ = response.take(~held)
-                forest = ExtraTreesRegressor(
-                    _TREES_A_ROUND, random_state=rng.integers(2**31), **options
-                )
-                with joblib.parallel_config(
-                    "threading", n_jobs=count_threads() if len(inputs) > 2000 else 1
-                ):
-                    forest.fit(
-                        inputs[~held],
-                        targets[:, 0] if targets.shape[1] == 1 else targets,
-                        precision,
-                    )
-                unseen[held] += forest.predict(inputs[held]).reshape(held.sum(), -1)
-                trees += [each.tree_ for each in forest.estimators_]
+                seeds = rng.integers(2**31, size=_TREES_A_ROUND)
+                grown = _grown(inputs[~held], response.take(~held), seeds, options)
+                unseen[held] += sum(tree.value[tree.apply(inputs[held]), :, 0] for tree in grown)
+                trees += grown
             if 2 * deadline.left < before:
                 break
         self._keep(trees)
-        return unseen / (len(trees) / len(folds) / _TREES_A_ROUND)
+        return unseen * len(folds) / len(trees)
 
     def scores(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
         inputs, found = self._inputs(points, features, scores), []
@@ -133,6 +124,19 @@ class Forest:
             rights < 0, -np.inf, np.concatenate([tree.threshold for tree in trees])
         ).astype(np.float32)
         self.values = np.concatenate([tree.value[:, :, 0] for tree in trees]).astype(np.float16)
+
+
+def _grown(
+    inputs: np.ndarray, response: WorkingResponse, seeds: np.ndarray, options: dict[str, Any]
+) -> list[Any]:
+    """Return a tree for each seed. On few rows, scikit-learn's forest spends most on its checks."""
+
+    def grow(seed: int) -> Any:
+        tree = ExtraTreeRegressor(random_state=seed, **options)
+        return tree.fit(inputs, response.targets, response.precision).tree_
+
+    threads = count_threads() if len(inputs) > _THREADED_ROWS else 1
+    return joblib.Parallel(threads, backend="threading")(map(joblib.delayed(grow), seeds))
 
 
 def _means(levels: np.ndarray, response: WorkingResponse, size: int = 0) -> np.ndarray:
