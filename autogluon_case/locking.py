@@ -1,4 +1,4 @@
-"""One lock for models, tokenizers and caches, so that threads and forked workers can serve."""
+"""Models, tokenizers and caches share one lock, so that threads and forked workers can serve."""
 
 import os
 import threading
@@ -17,6 +17,8 @@ _OMP_PAUSE_SOFT = 1
 
 
 def locked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make a function hold the lock while it runs."""
+
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with LOCK:

@@ -1,4 +1,4 @@
-"""How formats 6 to 8 read a cell as one number."""
+"""Formats 6 to 8 read a cell as one number in this way."""
 
 import math
 import re

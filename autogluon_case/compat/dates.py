@@ -1,4 +1,4 @@
-"""How formats 6 to 8 read dates."""
+"""Formats 6 to 8 read dates in this way."""
 
 import logging
 import math

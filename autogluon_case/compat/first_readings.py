@@ -1,4 +1,4 @@
-"""How formats 1 to 5 read numbers and dates. What was fitted with these keeps them."""
+"""Formats 1 to 5 read numbers and dates in this way, and what was fitted with them still does."""
 
 import re
 from dataclasses import dataclass

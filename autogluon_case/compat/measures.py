@@ -1,4 +1,4 @@
-"""How formats 6 to 8 read the numbers inside text."""
+"""Formats 6 to 8 read the numbers inside text in this way."""
 
 import math
 import re

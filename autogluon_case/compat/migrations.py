@@ -1,4 +1,4 @@
-"""Brings the state of an estimator, generator or model of an earlier format up to date.
+"""Migrations bring the state of an estimator, generator or model up to date.
 
 Nested estimators and generators have been through here before the one that holds them.
 """
@@ -14,6 +14,7 @@ _NO_LISTS = made("list encoder", tags={}, vectors={})
 
 
 def upgraded(kind: type, state: State, version: int) -> State:
+    """Return the state of an object of class ``kind``, brought from ``version`` to today's."""
     names = [
         b.__name__ for b in reversed(kind.__mro__) if b.__module__.startswith("autogluon_case")
     ]

@@ -1,4 +1,4 @@
-"""The inner objects of formats 1 to 4, each as the plain record of format 5.
+"""These functions turn the inner objects of formats 1 to 4 into the plain records of format 5.
 
 Only attributes are read: an old object may have been loaded into any class.
 """
@@ -31,15 +31,17 @@ _OUTPUTS = {"RareClass": "rare class"}
 
 
 def made(kind: str, /, **fields: Any) -> State:
+    """Return the plain state of a record of this kind."""
     return {KIND: kind, **fields}
 
 
 def hashes(texts: Iterable[str]) -> np.ndarray:
+    """Hash texts as format 5 does."""
     return pd.util.hash_array(np.array(list(texts), dtype=object), categorize=False)
 
 
 def spec(names: Iterable[str], **by_name: State) -> State:
-    """A column's kind decided only the fit."""
+    """Return a spec of text columns. A column's kind decided only the fit."""
     plain = made("column", kind="words", distinct=0, mean_chars=0.0, is_date=False, is_typed=False)
     plain |= dict.fromkeys(("opening", "quantity", "typical"))
     known = ({field: found[n] for field, found in by_name.items() if n in found} for n in names)
@@ -47,6 +49,7 @@ def spec(names: Iterable[str], **by_name: State) -> State:
 
 
 def spec_of_text(reader: Any) -> State:
+    """Return the spec of a reader's columns, with their common openings."""
     texts = (vars(reader).get("openings") or {}).items()
     openings = {
         n: made("opening", length=len(t), digest=int(hashes([t])[0])) for n, t in texts if t
@@ -55,15 +58,18 @@ def spec_of_text(reader: Any) -> State:
 
 
 def quantities(old: State) -> State:
+    """Convert each column's quantity."""
     return {name: made("quantity", **vars(quantity)) for name, quantity in old.items()}
 
 
 def source(old: Any, is_sentence_model: bool = False) -> State:
+    """Convert a model's source."""
     fields = {"places": (), "is_sentence_model": is_sentence_model, "hashed": _HASHED}
     return made("source", **fields) | {k: v for k, v in vars(old).items() if k in _SOURCE}
 
 
 def sentence_model(old: Any) -> State:
+    """Convert a sentence model."""
     return made(
         "sentence model",
         source=source(old.source, is_sentence_model=True),
@@ -77,6 +83,7 @@ def sentence_model(old: Any) -> State:
 
 
 def prompt(reader: Any) -> State:
+    """Convert a reader to a prompt."""
     fields = {"depth": None, "int8": False} | vars(reader)
     fields.pop("openings", None)
     recipe = made("recipe", **vars(reader.recipe))
@@ -84,11 +91,13 @@ def prompt(reader: Any) -> State:
 
 
 def primed(reader: Any, context: Any, shifts: np.ndarray) -> State:
+    """Convert a reader and its context to a primed encoder."""
     fields = {"prompt": prompt(reader), "context": made("context", **vars(context))}
     return made("primed encoder", columns=reader.columns, shifts=shifts, **fields)
 
 
 def encoder(old: Any) -> State:
+    """Convert an encoder of any kind."""
     if "reader" in vars(old):
         return primed(old.reader, old.context, old.shifts)
     means = made("token means", source=source(old.source), dtype="auto", **_ANYWHERE)
@@ -98,10 +107,12 @@ def encoder(old: Any) -> State:
 
 
 def projection(old: Any) -> State:
+    """Convert a PCA projection."""
     return made("projection", mean=old.mean, scale=old.scale, components=old.components)
 
 
 def carrier(**fields: Any) -> State:
+    """Return the carrier of the old side columns."""
     writes = {"has_vectors": False, "texts": None, "cell_chars": 0, "cells": None}
     reads = {"is_format_1": False, "cell_models": {}, "device": "cpu", "scales": None}
     return made("old carrier", **writes | reads | fields)
@@ -116,6 +127,7 @@ def _tfidf(old: Any) -> State:
 
 
 def reduced_tfidf(old: Any) -> State:
+    """Convert scikit-learn's pipelines of TF-IDF and SVD."""
     last = {name: pipeline.steps[-2:] for name, pipeline in old.pipelines.items()}
     steps = {
         f"characters of {n}": (_tfidf(t[1]), svd[1].components_) for n, (t, svd) in last.items()
@@ -152,6 +164,7 @@ def _term(old: Any) -> State:
 
 
 def probe(old: Any, codes_of: list[np.ndarray] | None = None) -> State:
+    """Convert a probe of formats 2 to 4."""
     head, kind = old.head, type(old.head.output).__name__
     fields = {name.replace("kinship", "scaling"): v for name, v in vars(head.output).items()}
     tfidfs = {
@@ -165,7 +178,7 @@ def probe(old: Any, codes_of: list[np.ndarray] | None = None) -> State:
 
 
 def first_probe(old: Any, steps: State) -> State:
-    """Format 1's had linear terms only, in a fixed order."""
+    """Convert a probe of format 1, which had linear terms only, in a fixed order."""
     texts = [name for name in steps if name.startswith("ngrams ")]
     tfidfs = {name.replace("ngrams", "characters of", 1): _tfidf(steps[name]) for name in texts}
     names = [*tfidfs, *["categories"] * ("categories" in steps)]
@@ -188,6 +201,7 @@ def _probe(output: State, terms: list[State], intercept: Any, tfidfs: State, tab
 
 
 def cell_learner(old: Any) -> State:
+    """Convert a cell learner, and its network to plain arrays."""
     fields = {name.removesuffix("_"): value for name, value in vars(old).items()}
     weights, inputs = _weights(network := fields.pop("network")), old.inputs
     if "model" in vars(inputs):

@@ -1,4 +1,4 @@
-"""The answers that probes of formats 6 to 8 remembered for some rows, and must go on giving."""
+"""Probes of formats 6 to 8 remembered their answers for some rows, and must go on giving them."""
 
 from dataclasses import dataclass
 from functools import cached_property

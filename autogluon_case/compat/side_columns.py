@@ -1,4 +1,4 @@
-"""The side columns of predictors that were fitted in formats 1 to 4.
+"""Predictors that were fitted in formats 1 to 4 have side columns of their own.
 
 Such a predictor has saved its training rows with these columns, so its generator goes on writing
 them, and every model of it, old or new, reads them.
@@ -33,6 +33,7 @@ _ROLES = {_VECTORS: "embedding", _TEXTS: "characters", _CELLS: "cells"}
 
 
 def columns_of(roles: Sequence[str]) -> list[str]:
+    """Return the old side columns that hold blocks of these roles."""
     return [name for name, role in _ROLES.items() if role in roles]
 
 

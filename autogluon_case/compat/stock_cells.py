@@ -1,4 +1,4 @@
-"""The cells that AutoGluon's own generator got in formats 1 to 8, and must go on getting."""
+"""AutoGluon's own generator got these cells in formats 1 to 8, and must go on getting them."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Turns the state of an estimator, generator or model of formats 1 to 4 into format 5."""
+"""These steps turn an estimator, generator or model of formats 1 to 4 into format 5."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The units and multiples that formats 6 to 8 know."""
+"""Formats 6 to 8 know these units and multiples."""
 
 import re
 from functools import lru_cache
@@ -98,14 +98,14 @@ _FILLERS = re.compile(r" (?:ago|old)$|[\s.+]|/-$")
 
 @lru_cache(maxsize=4096)
 def known(unit: str) -> dict[str, float]:
-    """Each thing that it may measure, with its size."""
+    """Return each thing that a unit may measure, with its size."""
     unit = _FILLERS.sub("", unit.casefold())
     return UNITS.get(unit) or (len(unit) > 2 and UNITS.get(unit.removesuffix("s"))) or {}
 
 
 @lru_cache(maxsize=4096)
 def meanings(before: str, after: str) -> dict[str, float]:
-    """Of what stands around a number. "" is a count, and an unknown unit measures itself."""
+    """Return what a number's surroundings may measure. "" is a count; an unknown unit is itself."""
     before, after = before.casefold(), after.casefold()
     found = _plain(before, after)
     if (word := _FIRST_WORD.fullmatch(after)) and (times := MULTIPLES.get(word[1])):

@@ -1,0 +1,1 @@
+"""Encoders turn a table into named blocks."""

@@ -1,4 +1,4 @@
-"""What an encoder that runs a pretrained model is: a table goes in, and dense blocks come out."""
+"""An encoder runs a pretrained model: a table goes in, and dense blocks come out."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple

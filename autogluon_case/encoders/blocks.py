@@ -1,4 +1,4 @@
-"""Named blocks: all that encoders make of a table, and all that heads read."""
+"""Named blocks are all that encoders make of a table, and all that heads read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,11 +52,12 @@ class Blocks(dict[str, Block]):
 
 
 def role_of(name: str) -> str:
+    """Return the role that a block's name opens with."""
     return name.partition(" of ")[0]
 
 
 def block_of(name: str) -> tuple[str, str]:
-    """The member of an encoder set that made it, and that member's own name for it."""
+    """Return the member of an encoder set that made a block, and that member's name for it."""
     member, _, own = name.partition(" of ")[2].rpartition(", ")
     return member, own
 
@@ -80,10 +81,12 @@ class CellVectors:
 
 
 def in_bytes(standardized: np.ndarray) -> np.ndarray:
+    """Round standardised values to a byte each."""
     steps = standardized * _STEPS_PER_DEVIATION
     return np.rint(steps, out=steps).clip(-127, 127, out=steps).astype(np.int8)
 
 
 def in_floats(block: np.ndarray) -> np.ndarray:
+    """Undo ``in_bytes``. A block of floats stays as it is."""
     is_bytes = block.dtype == np.int8
     return np.divide(block, _STEPS_PER_DEVIATION, dtype=np.float32) if is_bytes else block

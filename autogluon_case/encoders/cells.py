@@ -1,4 +1,4 @@
-"""One frozen sentence embedding for each cell."""
+"""Each cell gets one frozen sentence embedding."""
 
 from dataclasses import dataclass
 
@@ -23,6 +23,7 @@ _TIMED_SENTENCES = 1024
 def cell_model(
     source: ModelSource, prompt: str | None, dtype: str, runtime: Runtime
 ) -> SentenceBackend:
+    """Return the sentence model that embeds cells, in int8 where that is asked for or faster."""
     if dtype not in ("auto", "float32", "int8"):
         raise ValueError(f"dtype must be 'auto', 'float32' or 'int8', got {dtype!r}.")
     model = SentenceBackend.at(source, prompt)
@@ -67,12 +68,13 @@ class CellEncoder:
 
 
 def cell_hashes(table: Table, columns: list[str]) -> np.ndarray:
-    """Of each cell's text and its column's name, for a network that learns its own embeddings."""
+    """Hash each cell's text with its column's name, for a network that learns its embeddings."""
     hashes = [text_hashes(table.texts(name, short=True)) for name in columns]
     return np.column_stack(hashes) ^ text_hashes(columns)
 
 
 def cell_numbers(table: Table, columns: list[str]) -> np.ndarray:
+    """Return each cell's amount, or NaN in a column that holds none."""
     gaps = np.full(len(table), np.nan)
     amounts = [n for n in columns if table.spec[n].reading.is_amount]
     return np.column_stack([table.numbers(n)[:, 0] if n in amounts else gaps for n in columns])

@@ -1,4 +1,4 @@
-"""A model that reads each text alone, with no context and no label."""
+"""This encoder's model reads each text alone, with no context and no label."""
 
 from collections import Counter
 from collections.abc import Callable

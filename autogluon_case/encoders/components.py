@@ -1,4 +1,4 @@
-"""A few principal components of each text column's embedding, for models that read only columns."""
+"""Models that read only columns get a few principal components of each text's embedding."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from autogluon_case.storage.state import record
 
 
 def cell_blocks(blocks: Blocks) -> Blocks:
-    """Those of single columns. If one is all that there is, the row's components are its own."""
+    """Return the blocks of single columns, unless one is the only block of the embedding."""
     embedding = blocks.of("embedding")
     return Blocks({n: b for n, b in embedding.items() if ", cells " in n and len(embedding) > 1})
 

@@ -1,4 +1,4 @@
-"""Chooses the context rows, and keeps every row away from its own label.
+"""This module chooses the context rows, and keeps every row away from its own label.
 
 Rows are known by a seeded hash of their tokens, so duplicates are one row. The rule is that the
 prefix a row is embedded against is a function of the *other* rows' labels only:
@@ -27,6 +27,7 @@ _LABEL_TOKENS = 2  # The shortest label, with its row end.
 
 
 def row_key(ids: Sequence[int], seed: int) -> int:
+    """Return a seeded hash of a row's tokens, which is the same in any process."""
     digest = hashlib.blake2b(np.array([seed, *ids], dtype="<i8").tobytes(), digest_size=8)
     return int.from_bytes(digest.digest(), "little", signed=True)
 

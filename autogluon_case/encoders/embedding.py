@@ -1,4 +1,4 @@
-"""A set of models' vectors, as PCA columns for trees and as blocks at full width for heads."""
+"""The models' vectors become PCA columns for trees, and blocks at full width for heads."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

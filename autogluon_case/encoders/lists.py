@@ -1,4 +1,4 @@
-"""Columns of tags and of the user's own vectors, as blocks for heads and as columns for trees."""
+"""Tags and the user's own vectors become blocks for heads, and columns for trees."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""N-grams, which see the spelling that a small model blurs: their counts, and TF-IDF."""
+"""N-grams see the spelling that a small model blurs. Here they are counted and weighted."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,7 @@ _ENTRIES_AT_ONCE = 1 << 22
 
 
 def ngram_columns(table: Table, among: Names = None) -> list[str]:
+    """Return the most varied columns of words or codes, whose n-grams are counted."""
     return table.most_varied(_MAX_COLUMNS, ("words", "code", "digit code"), among)
 
 

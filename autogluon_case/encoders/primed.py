@@ -1,4 +1,4 @@
-"""A causal model's hidden states, after a prefix of labelled rows."""
+"""This encoder takes a causal model's hidden states after a prefix of labelled rows."""
 
 from itertools import groupby
 from typing import Protocol

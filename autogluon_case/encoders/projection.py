@@ -1,4 +1,4 @@
-"""Scaling and PCA of dense blocks, kept as plain arrays."""
+"""Dense blocks are scaled and reduced by PCA, which is stored as plain arrays."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What a causal model reads of one table, and where its states are taken."""
+"""A prompt says what a causal model reads of one table, and where its states are taken."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Named sets of defaults, and the one that a tuned model's folder records."""
+"""A recipe is a named set of defaults. A tuned model's folder records its own."""
 
 import json
 import logging
@@ -22,6 +22,7 @@ logger = logging.getLogger("autogluon.case")
 
 
 def check_count(name: str, value: Any, minimum: int) -> None:
+    """Raise unless ``value`` is an integer of at least ``minimum``."""
     if not isinstance(value, Integral) or isinstance(value, bool) or value < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
 
@@ -102,11 +103,13 @@ RECIPES["terse"] = replace(
 
 
 def check_recipe_name(name: str) -> None:
+    """Raise unless ``name`` is a recipe's, or ``"auto"``."""
     if name not in ("auto", *RECIPES):
         raise ValueError(f"recipe must be one of {['auto', *RECIPES]}, got {name!r}.")
 
 
 def find_recipe(name: str, source: ModelSource) -> Recipe:
+    """Return the recipe of that name, or for ``"auto"`` the one that suits the model."""
     check_recipe_name(name)
     if name != "auto":
         return RECIPES[name]

@@ -1,4 +1,4 @@
-"""One pass of pretrained models over some rows."""
+"""A run is one pass of pretrained models over some rows."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Any number of models on one table. The heads learn how much to trust each."""
+"""Any number of models may read one table. The heads learn how much to trust each."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

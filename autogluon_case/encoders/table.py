@@ -1,4 +1,4 @@
-"""A table's own categories, numbers and dates, as blocks."""
+"""A table's own categories, numbers and dates become blocks."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,1 @@
+"""The engine turns texts or tokens into vectors."""

@@ -1,4 +1,4 @@
-"""The one interface to a pretrained model: items in, a vector for each out.
+"""A back end is the one interface to a pretrained model: it gives each item a vector.
 
 An item is a text, or a row's tokens. Caching, Ray and cost are written against this interface.
 """

@@ -1,4 +1,4 @@
-"""A sentence model of BERT's usual make, on our own pass. It needs no transformers."""
+"""A sentence model of BERT's usual make runs on our own pass, without transformers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

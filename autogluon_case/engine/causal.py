@@ -1,4 +1,4 @@
-"""A causal language model's hidden states after a prefix. Its items are ``Query``s."""
+"""This back end gives a causal model's hidden states after a prefix. Its items are ``Query``s."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -111,19 +111,20 @@ class CausalBackend(Backend):
 
 
 def runs_on_our_decoder(source: ModelSource) -> bool:
-    """Only then may it be loaded in part: ours knows to leave the final norm off."""
+    """Tell whether our decoder runs it, which alone may load it in part, without its final norm."""
     from autogluon_case.engine.passes import decoder
 
     return is_plain(source) and decoder.is_supported(text_config(source))
 
 
 def may_suit_int8(source: ModelSource) -> bool:
-    """By its settings alone. Its accuracy was measured on the architectures of Llama and BERT."""
+    """Tell by its settings whether it is a Llama or a BERT, on which int8's error was measured."""
     kind = checkpoint.settings_of(source, "config.json").get("model_type")
     is_measured = kind == ("bert" if source.is_sentence_model else "llama")
     return is_measured and checkpoint.sizes_of(source).width >= NARROWEST_IN_INT8
 
 
 def suits_int8(source: ModelSource) -> bool:
+    """Tell whether a model may run in int8, by its settings and its weights."""
     runs = is_plain if source.is_sentence_model else runs_on_our_decoder
     return may_suit_int8(source) and runs(source)

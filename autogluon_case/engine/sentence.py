@@ -1,4 +1,4 @@
-"""A frozen sentence-transformers model. Its items are texts."""
+"""This back end is a frozen sentence-transformers model. Its items are texts."""
 
 import hashlib
 import re
@@ -189,7 +189,7 @@ def longest_of(source: ModelSource) -> int:
 
 @cache
 def count_layers(source: ModelSource) -> int:
-    """0 for a static model, and for any other whose transformer is not at the folder's top."""
+    """Count a model's layers: 0 if it is static, or if its transformer lies in a subfolder."""
     folder = source.folder()
     modules = "".join(path.read_text(encoding="utf-8") for path in folder.glob("modules.json"))
     is_transformer = not modules or 'Transformer"' in modules

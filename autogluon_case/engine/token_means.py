@@ -1,4 +1,4 @@
-"""Depth 0: the mean of a model's token embeddings. No layer runs. Its items are texts."""
+"""At depth 0 no layer runs, and a text's vector is the mean of its tokens' embeddings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,0 +1,1 @@
+"""These are the scikit-learn estimators."""

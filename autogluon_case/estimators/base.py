@@ -1,4 +1,4 @@
-"""What the scikit-learn estimators share."""
+"""The scikit-learn estimators share this base."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from autogluon_case.table.spec import Table, TableSpec
 
 
 def training_frame(X: Any) -> pd.DataFrame:
+    """Return ``X`` as a frame, or raise as scikit-learn does if it is empty."""
     frame = as_frame(X)
     for count, what in zip(frame.shape, ("sample(s)", "feature(s)"), strict=True):
         if count == 0:
@@ -25,12 +26,13 @@ def training_frame(X: Any) -> pd.DataFrame:
 
 
 def judged(frame: pd.DataFrame, columns: Any, budget: Budget | None = None) -> Table:
-    """Where ``columns`` is a list, no other column is looked at."""
+    """Judge a frame's columns. Where ``columns`` is a list, no other one is looked at."""
     named = None if isinstance(columns, str | None) else [str(name) for name in columns]
     return Table.judge(as_frame(frame, only=named), (budget or Budget()).pace("reading the cells"))
 
 
 def draw_seed(random_state: Any) -> int:
+    """Return an integer seed from anything that scikit-learn takes for a ``random_state``."""
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 

@@ -1,4 +1,4 @@
-"""One frozen sentence embedding for each cell."""
+"""``CellTransformer`` gives each cell one frozen sentence embedding."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The language model as a few-shot classifier."""
+"""``CASEClassifier`` uses the language model as a few-shot classifier."""
 
 import os
 from collections.abc import Sequence

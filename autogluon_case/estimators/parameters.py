@@ -1,4 +1,4 @@
-"""The parameters of every estimator that embeds rows. ``CASETransformer`` describes them."""
+"""Every estimator that embeds rows has these parameters. ``CASETransformer`` describes them."""
 
 import os
 from collections.abc import Sequence

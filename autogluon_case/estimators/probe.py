@@ -1,4 +1,4 @@
-"""The probe as scikit-learn estimators that take a raw frame."""
+"""These estimators fit the probe on a raw frame."""
 
 import logging
 from typing import Any

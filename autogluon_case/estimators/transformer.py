@@ -1,4 +1,4 @@
-"""The scikit-learn transformer."""
+"""``CASETransformer`` embeds a table's rows for scikit-learn."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,0 +1,1 @@
+"""Heads learn predictions from blocks and labels."""

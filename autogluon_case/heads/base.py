@@ -1,4 +1,4 @@
-"""What a head is: blocks and labels go in, and predictions come out."""
+"""A head takes blocks and labels, and gives predictions."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Protocol

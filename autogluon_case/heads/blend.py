@@ -1,4 +1,4 @@
-"""The blend of the heads: ridges, kernel and forest. docs/probe.md states the method."""
+"""The probe blends ridges, a kernel and a forest. docs/probe.md states the method."""
 
 from collections.abc import Sequence
 from contextlib import suppress

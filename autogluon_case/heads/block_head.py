@@ -1,4 +1,4 @@
-"""Fits the terms of a ridge head, with a penalty for each. docs/probe.md states the method."""
+"""Each term of a ridge head is fitted with its own penalty. docs/probe.md states the method."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""From blocks to a cell network's first layer: frozen vectors, or the baseline's codes."""
+"""Blocks become a cell network's inputs: frozen vectors, or the baseline's codes."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A cell network as a head. torch is imported only when it runs."""
+"""This head is a cell network. torch is imported only when it runs."""
 
 from dataclasses import dataclass, field
 from typing import Any

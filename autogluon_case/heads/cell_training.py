@@ -1,4 +1,4 @@
-"""Trains and runs a cell learner's network, with early stopping."""
+"""These functions train a cell network, with early stopping, and run it."""
 
 import numpy as np
 import torch
@@ -17,13 +17,14 @@ _CELLS_AT_ONCE = 16_384
 def fit(
     learner: CellParameters, train: Examples, valid: Examples | None, deadline: Deadline
 ) -> None:
-    """Sets its ``weights`` and ``best_epoch``."""
+    """Train the network, and set the learner's ``weights`` and ``best_epoch``."""
     with torch.random.fork_rng([] if learner.device == "cpu" else [torch.device(learner.device)]):
         torch.manual_seed(learner.seed)
         _train(learner, _new_network(learner).to(learner.device), train, valid, deadline)
 
 
 def trained_network(learner: CellParameters) -> CellNetwork:
+    """Build the network from its stored weights."""
     with torch.random.fork_rng([]):
         network = _new_network(learner)
     network.load_state_dict({name: torch.tensor(w) for name, w in learner.weights.items()})
@@ -96,6 +97,7 @@ def _tensors(cells: CellVectors, device: str | torch.device) -> tuple[Tensor, Te
 
 
 def outputs_of(network: CellNetwork, cells: CellVectors) -> Tensor:
+    """Run the network on some rows, in batches of a bounded size."""
     index, table = _tensors(cells, network.cells.identity.device)
     network.eval()
     with torch.no_grad():

@@ -1,4 +1,4 @@
-"""Tells what rows that look alike are: copies of one record, counts, or separate observations."""
+"""Rows that look alike may be copies of one record, counts, or separate observations."""
 
 import numpy as np
 import pandas as pd

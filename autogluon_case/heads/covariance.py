@@ -1,4 +1,4 @@
-"""A kernel that learns how much each column matters, by marginal likelihood.
+"""This kernel learns how much each column matters, by marginal likelihood.
 
 It is the sum of the columns' similarities, and of two products of them: where one product counts a
 column, rows that differ in it tell little of each other.
@@ -118,7 +118,7 @@ class Covariance:
 
 
 def inverted(kernel: np.ndarray, noises: np.ndarray) -> np.ndarray:
-    """Of the lower triangle of ``kernel``, which it overwrites, with ``noises`` on its diagonal."""
+    """Invert the lower triangle of ``kernel`` in place, with ``noises`` added to its diagonal."""
     kernel[np.diag_indices_from(kernel)] += (
         noises + 1e-6 * kernel.diagonal().mean() * len(kernel) ** 0.5
     )

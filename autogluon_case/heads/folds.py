@@ -1,4 +1,4 @@
-"""The folds within a head's own fit."""
+"""A head deals its own folds within a fit."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ FOLDS = 5
 
 
 def deal_folds(strata: np.ndarray, seed: int, places: np.ndarray | None = None) -> np.ndarray:
-    """Each row's fold. Each fold has its part of every stratum, unless the rows have ``places``.
+    """Return each row's fold. Each has its part of every stratum, unless the rows have ``places``.
 
     Rows with one place are a group, and stay together. A fold is then a stretch of places, and so
     of time, where that is what they tell. A row whose place is NaN goes anywhere.
@@ -21,7 +21,7 @@ def deal_folds(strata: np.ndarray, seed: int, places: np.ndarray | None = None) 
 
 
 def some_rows(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """A sample in which no stratum is lost: each has a few rows, as far as half of it allows."""
+    """Draw a sample in which each stratum has a few rows, as far as half of the sample allows."""
     shuffled, order = _shuffled(strata, seed)
     _, firsts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
     ranks = np.empty(len(strata), int)

@@ -1,4 +1,4 @@
-"""The forest: extra trees on the table, a few components of each text, and the others' scores."""
+"""The forest's extra trees read the table, a few components of each text, and others' scores."""
 
 from collections.abc import Sequence
 from typing import Any

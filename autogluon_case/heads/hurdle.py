@@ -1,4 +1,4 @@
-"""A target with many zeros, as two questions: is it 0, and if not, how much?"""
+"""A target with many zeros is learnt as two questions: is it 0, and if not, how much?"""
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Hurdle(Head):
 def head_for(
     output: Output, y: np.ndarray, weight: np.ndarray, size: ProbeSize, seed: int
 ) -> Blend | Hurdle:
+    """Return a hurdle model for an amount with many zeros, and else a blend."""
     if isinstance(output, TransformedTarget) and (y := y[weight > 0]).min() == 0:
         some = y[y > 0]
         if (

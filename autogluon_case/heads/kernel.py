@@ -1,4 +1,4 @@
-"""The kernel head: a Gaussian process, which learns what columns do together.
+"""The kernel head is a Gaussian process, which learns what columns do together.
 
 Past ``WINDOW_ROWS``, the rows are put in order along their main direction, and each stretch of that
 order is predicted from the window of rows around it. So there is no step in the learning curve, and

@@ -1,4 +1,4 @@
-"""A quick stand-in for the probe, by which readers are compared on a sample of rows.
+"""A quick stand-in for the probe compares readers on a sample of rows.
 
 It is kernel ridge with a weight for each block, and its leave-one-out errors have a closed form.
 """

@@ -1,4 +1,4 @@
-"""Matrix scaling: what one class's score tells of the others.
+"""Matrix scaling learns what one class's score tells of the others.
 
 Least squares scores each class alone, so it cannot know that a text which looks like five stars
 is sooner four than one. A small logistic regression on the scores learns that.
@@ -19,7 +19,7 @@ _STEPS = 30
 def fit_matrix_scaling(
     scores: np.ndarray, logits: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> np.ndarray | None:
-    """The matrix for ``corrected``, shrunk towards zero as hard as held-out rows ask.
+    """Return the matrix for ``corrected``, shrunk towards zero as hard as held-out rows ask.
 
     None if they gain nothing clear from any.
     """
@@ -66,6 +66,7 @@ def fit_matrix_scaling(
 
 
 def corrected(logits: np.ndarray, scores: np.ndarray, matrix: np.ndarray | None) -> np.ndarray:
+    """Add to the logits what the matrix makes of the scores."""
     return logits if matrix is None else logits + _beside_one(scores) @ matrix
 
 

@@ -1,4 +1,4 @@
-"""Networks on rows x columns x width. They know nothing of tables or text."""
+"""These networks take rows x columns x width. They know nothing of tables or text."""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""How unlike a ridge head's training rows a row is. docs/trust.md states the method."""
+"""Novelty measures how unlike the training rows a row is. docs/trust.md states the method."""
 
 from dataclasses import dataclass
 

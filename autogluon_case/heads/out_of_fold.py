@@ -1,4 +1,4 @@
-"""The training rows' out-of-fold scores, kept for the inspections. No prediction reads them."""
+"""The training rows' out-of-fold scores are kept for the inspections. No prediction reads them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

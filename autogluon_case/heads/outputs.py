@@ -1,4 +1,4 @@
-"""Labels to the solver's targets, and its scores back to predictions.
+"""An output turns labels into the solver's targets, and its scores back into predictions.
 
 Each output is calibrated on scores of rows that the solver did not see.
 """
@@ -190,7 +190,7 @@ class RareClass(Classes):
 
 
 def for_classes(y: np.ndarray, n_classes: int) -> Classes:
-    """Least squares suits balanced classes best, but wastes the few rows of a rare one."""
+    """Return the output for these classes. Least squares would waste a rare class's few rows."""
     is_rare = n_classes == 2 and min(y.mean(), 1 - y.mean()) < _RARE
     return RareClass() if is_rare else Classes(n_classes)
 
@@ -210,6 +210,7 @@ def _plausible_range(values: np.ndarray) -> tuple[float, float]:
 
 
 def weighted_quantiles(values: np.ndarray, levels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the quantiles at ``levels``, with each value counted by its weight."""
     order = np.argsort(values)
     below = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
     return np.interp(levels, below, values[order])

@@ -1,4 +1,4 @@
-"""Rows as points, in which each column has a similarity of its own, from 1 down to about 0."""
+"""Rows are points here, and each column has a similarity of its own, from 1 to about 0."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -86,19 +86,20 @@ class PointEncoder:
 
 
 def principal_axes(block: np.ndarray, count: int) -> Axes:
+    """Return the mean and the first principal components of a sample of the rows."""
     sample = block[:: 1 + len(block) // _FIT_ROWS].astype(np.float32)
     mean, count = sample.mean(axis=0), min(count, *sample.shape)
     return mean, randomized_svd(sample - mean, count, n_iter=2, random_state=0)[2]
 
 
 def along(block: np.ndarray, axes: Axes) -> np.ndarray:
-    """In float64, so that what is rounded or compared next does not depend on a row's batch."""
+    """Project rows on the axes, in float64, so that later rounding does not depend on the batch."""
     parts = np.split(block, range(_FIT_ROWS, len(block), _FIT_ROWS))
     return np.vstack([(part - axes[0]) @ axes[1].T.astype(float) for part in parts]).astype("f4")
 
 
 def sketch(block: Block) -> np.ndarray:
-    """Features are added up in fewer columns, with random signs. That keeps cosines, roughly."""
+    """Add features up in fewer columns, with random signs. That keeps cosines, roughly."""
     if block.shape[1] <= SKETCH:
         return (block.toarray() if sparse.issparse(block) else block).astype(np.float32)
     block = sparse.csr_matrix(block)

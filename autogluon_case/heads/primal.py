@@ -1,4 +1,4 @@
-"""``BlockRidge``'s model at given variances, solved for its coefficients.
+"""``BlockRidge``'s model is solved here for its coefficients, at given variances.
 
 Over many rows the duals take hundreds of steps, and predict nonsense until the last. Here each
 step lowers the penalised error, so the solver may stop at any.

@@ -1,4 +1,4 @@
-"""What a probe's fit takes at most, for AutoGluon's memory check."""
+"""AutoGluon's memory check needs a bound on what a probe's fit takes."""
 
 import numpy as np
 
@@ -16,12 +16,13 @@ _FOREST_BYTES = 60e6
 
 
 def dense_width(blocks: Blocks) -> int:
+    """Count the dense features that a ridge would make of these blocks."""
     given = sum(block.shape[1] for block in blocks.of("embedding", "vectors", "stacked").values())
     return given + (1 + SPLINES) * _count_numbers(blocks)
 
 
 def peak_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> int:
-    """For ``n_rows`` like those of ``sample``."""
+    """Return the most memory that a fit takes on ``n_rows`` like those of ``sample``."""
     landmarks, dense = min(n_rows, ProbeSize.full(n_rows).landmarks), dense_width(sample)
     n_numbers = _count_numbers(sample)
     embedding = dense - (1 + SPLINES) * n_numbers

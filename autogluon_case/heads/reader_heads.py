@@ -1,4 +1,4 @@
-"""Where several models read the table, a ridge for each: blended, they beat one on them all."""
+"""Where several models read the table, each gets a ridge: blended, they beat one on them all."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class _Given(Output):
 
 
 def blocks_by_reader(blocks: Blocks) -> list[list[str]]:
-    """The names that a ridge head's features give them. None where there is one reader."""
+    """Return the names of each reader's features, or nothing where there is one reader."""
     readers: dict[str, list[str]] = {}
     for number, name in enumerate(blocks.of("embedding")):
         readers.setdefault(block_of(name)[0], []).append(f"embedding of {number}")
@@ -39,7 +39,7 @@ def fit_reader_heads(
     seed: int,
     deadline: Deadline,
 ) -> tuple[list[BlockHead], list[np.ndarray]]:
-    """Each reads the table's columns too. Returns those done in time, and their unseen scores."""
+    """Fit each with the table's columns. Return those done in time, and their unseen scores."""
     heads, scores = [], []
     for number, names in enumerate(readers):
         if deadline.left <= 0:

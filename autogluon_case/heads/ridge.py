@@ -1,4 +1,4 @@
-"""Ridge regression with one penalty for each block. docs/probe.md states the method.
+"""This ridge regression has one penalty for each block. docs/probe.md states the method.
 
 The targets are taken to be a sum of random linear functions, one of each block, plus noise. The
 variance of a block's function is the inverse of its penalty. In the space of rows, the targets
@@ -156,7 +156,7 @@ def conjugate_gradients(
     effort: tuple[float, int],
     deadline: Deadline,
 ) -> tuple[np.ndarray, bool]:
-    """The matrix that ``times`` takes to ``right``, and whether the deadline cut the search."""
+    """Solve ``times(x) = right``. Return ``x``, and whether the deadline cut the search."""
 
     def flat(operator: Operator) -> LinearOperator:
         size = (right.size, right.size)
@@ -180,15 +180,17 @@ def conjugate_gradients(
 
 
 def with_intercept(scores: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Shift the scores so that their weighted mean is the targets'."""
     return scores + mean_of(targets - scores, weight)
 
 
 def mean_of(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the weighted mean of the rows."""
     return (weight / weight.sum()).astype(np.float32) @ values
 
 
 def inverse_root(kernel: np.ndarray) -> np.ndarray:
-    """``R`` such that ``R @ R.T`` is the inverse of ``kernel``, which may have repeated rows."""
+    """Return ``R`` such that ``R @ R.T`` inverts ``kernel``, which may have repeated rows."""
     kernel = kernel.astype(np.float64)
     kernel[np.diag_indices_from(kernel)] += 1e-3 * kernel.diagonal().mean() + 1e-12
     lower, _ = linalg.lapack.dtrtri(linalg.cholesky(kernel, lower=True), lower=True)

@@ -1,4 +1,4 @@
-"""The ridge head: it adds up what the embedding, the n-grams and the table's columns each tell."""
+"""The ridge head adds up what the embedding, the n-grams and the table's columns each tell."""
 
 from dataclasses import dataclass, replace
 
@@ -95,6 +95,7 @@ class RidgeHead:
 
 
 def terms_for(features: Blocks, n_rows: int, size: ProbeSize, seed: int) -> list[Linear | Kernel]:
+    """Return a linear term for each block, and the kernel terms that the size allows."""
     words_prior = _WORDS_PRIOR if size.reads_characters else 1.0
     terms: list[Linear | Kernel] = [
         Linear(name, words_prior if role_of(name) == "words" else 1.0)
@@ -113,6 +114,7 @@ def terms_for(features: Blocks, n_rows: int, size: ProbeSize, seed: int) -> list
 
 
 def max_features(n_outputs: int) -> int:
+    """Return how many n-grams of one block may have coefficients."""
     return min(_MOST_FEATURES, _MOST_COEFFICIENTS // n_outputs)
 
 

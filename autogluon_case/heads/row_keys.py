@@ -1,4 +1,4 @@
-"""A hash of each row's blocks, by which a fit finds the rows that look alike."""
+"""A fit finds the rows that look alike by a hash of their blocks."""
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,12 @@ _CELLS_AT_ONCE = 1 << 20
 
 
 def steady(blocks: Blocks) -> Blocks:
-    """Those that a row has to the last digit, in any batch and on any machine."""
+    """Return the blocks that a row has to the last digit, in any batch and on any machine."""
     return blocks.without("embedding", "stacked", "places", "copied")
 
 
 def row_keys(blocks: Blocks, n_rows: int, is_exact: bool = False) -> np.ndarray:
-    """Unless ``is_exact``, blocks that are not steady count only if there are no others."""
+    """Hash each row. Unless ``is_exact``, unsteady blocks count only if there are no others."""
     keys, blocks = np.zeros(n_rows, np.uint64), blocks.without("places", "copied")
     for _, block in sorted((blocks if is_exact else steady(blocks) or blocks).items()):
         if sparse.issparse(block):

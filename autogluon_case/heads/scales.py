@@ -1,4 +1,4 @@
-"""Chooses the scale that each numeric target is learnt on."""
+"""This module chooses the scale that each numeric target is learnt on."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _TRIAL_ROWS = 1500
 def on_best_scale(
     output: Output, examples: Examples, folds: np.ndarray, seed: int, deadline: Deadline
 ) -> Output:
-    """By a quick ridge on each scale, over some of the rows."""
+    """Return the output on the scale where a quick ridge does best, over some of the rows."""
     parts = [part for part in parts_of(output) if isinstance(part, TransformedTarget)]
     found = [knees(own) for own in _columns(examples.y)] if parts else [[np.inf]]
     if (count := max(map(len, found))) == 1:

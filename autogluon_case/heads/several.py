@@ -1,4 +1,4 @@
-"""Several targets in one fit. They share the heads' kernels and penalties, and so their cost."""
+"""Several targets in one fit share the heads' kernels and penalties, and so their cost."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -34,8 +34,10 @@ class Several(Output):
 
 
 def parts_of(output: Output) -> list[Output]:
+    """Return the output of each target."""
     return output.parts if isinstance(output, Several) else [output]
 
 
 def together(parts: Sequence[Output]) -> Output:
+    """Undo ``parts_of``."""
     return Several(parts) if len(parts) > 1 else parts[0]

@@ -1,4 +1,4 @@
-"""Categories as one-hot columns; numbers as their ranks, made normal and as splines.
+"""Categories become one-hot columns. Numbers become their ranks, made normal and as splines.
 
 Ranks need no scaling, and no outlier sways them.
 """

@@ -1,4 +1,4 @@
-"""A numeric target's shape: the scale that it is learnt on, and the way back to what is asked."""
+"""A numeric target is learnt on a scale that suits it, and mapped back to what is asked."""
 
 from collections.abc import Callable, Sequence
 
@@ -105,13 +105,13 @@ class TransformedTarget(Numbers):
 
 
 def rows_alike(predicted: np.ndarray) -> list[np.ndarray]:
-    """In rising bins, each with rows enough to tell its errors by."""
+    """Split the rows into rising bins, each with rows enough to tell its errors by."""
     count = np.clip(len(predicted) // _ROWS_PER_BIN, 1, _MOST_BINS)
     return np.array_split(np.argsort(predicted), count)
 
 
 def knees(y: np.ndarray) -> list[float]:
-    """The scales worth a trial: raw, and for a long tail a milder warp and the logarithm."""
+    """Return the scales worth a trial: raw, and for a long tail a milder warp and the logarithm."""
     sizes, found = np.abs(y[y != 0]).astype(float), [np.inf]
     if len(np.unique(sizes)) < 3:
         return found

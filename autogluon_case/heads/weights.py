@@ -1,4 +1,4 @@
-"""How much each head counts in the blend, from their scores of rows that they have not seen."""
+"""Each head's weight in the blend comes from its scores of rows that it has not seen."""
 
 import numpy as np
 from scipy.optimize import minimize, nnls
@@ -13,7 +13,7 @@ _LEAST_LOSS = 1e-3
 def weigh_each(
     scores: np.ndarray, response: WorkingResponse, shares: np.ndarray, spans: list[slice]
 ) -> np.ndarray:
-    """A column for each score: those in one of the ``spans`` are a target's, and weigh alike."""
+    """Return weights for each score. Those in one of the ``spans`` are one target's, and equal."""
     weights = np.empty((len(scores), scores.shape[2]))
     for span in spans:
         own = response._replace(targets=response.targets[:, span])
@@ -22,7 +22,7 @@ def weigh_each(
 
 
 def weigh(scores: np.ndarray, response: WorkingResponse, shares: np.ndarray) -> np.ndarray:
-    """Not negative, adding up to 1, and near the ``shares`` unless the rows show better."""
+    """Return weights that add up to 1, and stay near the ``shares`` unless the rows show better."""
     weights = (_by_squares if scores.shape[2] == 1 else _by_log_loss)(
         scores, response, shares / shares.sum()
     )

@@ -1,0 +1,1 @@
+"""These modules explain a fitted probe, and tell when to trust it."""

@@ -1,4 +1,4 @@
-"""Ranks rows by how much a model that has not seen them doubts their labels."""
+"""Rows are ranked by how much a model that has not seen them doubts their labels."""
 
 from typing import Any
 
@@ -23,6 +23,7 @@ _HALF_DOUBT = 3.0  # In usual errors.
 
 
 def doubted_labels(subject: Subject, train: Any, y: Any) -> pd.DataFrame:
+    """Return each row's label, a suggested one and the doubt, the most doubtful first."""
     frame, labels = subject.frame(train), subject.labels(train, y)
     unseen = _unseen_predictions(subject, subject.blocks(frame), labels)
     found = [_judged(*pair) for pair in zip(labels, by_target(unseen, labels), strict=True)]

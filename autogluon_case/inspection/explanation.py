@@ -1,4 +1,4 @@
-"""Which words moved a prediction: each is deleted in turn, and the row predicted again."""
+"""To find which words moved a prediction, each is deleted and the row predicted again."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ def explain_rows(
     verbose: bool,
     given: pd.DataFrame | None = None,
 ) -> Explanation:
-    """``predict`` gives numbers, or a column of probabilities for each class, the positive last.
+    """Explain ``predict``, which gives numbers, or each class's probability with the positive last.
 
     ``given`` has the rows as they came, for a model that does not read only their tidy cells.
     """

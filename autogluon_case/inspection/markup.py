@@ -1,8 +1,8 @@
-"""Users' text in a page."""
+"""Users' text stays text in a page."""
 
 from html import escape
 
 
 def as_text(text: str) -> str:
-    """A notebook would set what lies between two dollar signs as TeX, but not across a tag."""
+    """Escape a text. Each dollar sign gets a tag of its own, so that a notebook sets no TeX."""
     return escape(text).replace("$", "<span>$</span>")

@@ -1,4 +1,4 @@
-"""Rows by their likeness: how novel one is, and which others are nearest to it."""
+"""The probe's similarity tells how novel a row is, and which others are nearest to it."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ _PAIRS_AT_ONCE = 1 << 24
 
 
 def novelty_by_column(subject: Subject, rows: Any) -> pd.DataFrame:
+    """Return how strange each cell is, from 0 to 1."""
     table = subject.table(frame := subject.frame(rows))
     if not any(column.usual for column in table.spec.columns.values()):
         raise ValueError("This probe was fitted before release 0.10. Fit it again for by_column.")
@@ -23,6 +24,7 @@ def novelty_by_column(subject: Subject, rows: Any) -> pd.DataFrame:
 
 
 def novelty_of(subject: Subject, rows: Any) -> pd.Series:
+    """Return how strange each row is, from 0 to 1."""
     blend, frame = _blend_of(subject), subject.frame(rows)
     if blend.novelty is None:
         raise ValueError(
@@ -39,6 +41,7 @@ def novelty_of(subject: Subject, rows: Any) -> pd.Series:
 
 
 def nearest_rows(subject: Subject, rows: Any, among: Any, k: int) -> pd.DataFrame:
+    """Return the ``k`` rows of ``among`` that are nearest to each of ``rows``."""
     check_count("k", k, 1)
     blend, asked, pool = _blend_of(subject), subject.frame(rows), subject.frame(among)
     if not len(pool):

@@ -1,4 +1,4 @@
-"""Looking into a fitted probe estimator."""
+"""These functions look into a fitted probe estimator."""
 
 from typing import Any
 
@@ -49,6 +49,7 @@ class EstimatorSubject(Subject):
 
 
 def explain_probe(probe: ProbeEstimator, X: Any, verbose: bool) -> Explanation:
+    """Return which words moved a probe's predictions for ``X``."""
     check_is_fitted(probe)
     if probe.n_outputs_ > 1:
         raise ValueError("explain takes a probe of one target. Fit one on the target in question.")
@@ -66,7 +67,7 @@ def explain_probe(probe: ProbeEstimator, X: Any, verbose: bool) -> Explanation:
 def probe_importance(
     probe: ProbeEstimator, X: Any, y: Any, num_shuffle_sets: int = 5
 ) -> pd.DataFrame:
-    """The fall in ``probe.score`` when each group of blocks is shuffled."""
+    """Return the fall in ``probe.score`` when each group of blocks is shuffled."""
     table = probe._fitted_table(X)
     blocks, labels = probe._blocks(table), EstimatorSubject(probe).labels(X, y)
     truth = values_of(labels)

@@ -1,4 +1,4 @@
-"""What the text adds to a table, step by step, and what each step costs."""
+"""A text report shows what the text adds to a table, step by step, and what each step costs."""
 
 import pickle
 from dataclasses import dataclass
@@ -61,6 +61,7 @@ class _Step(NamedTuple):
 
 
 def report_on(subject: Subject, train: Any, y: Any) -> TextReport:
+    """Make the text report of a probe, on a sample of its training rows."""
     labels = subject.labels(train, y)
     rows = scored_rows(labels, MOST_ROWS)
     if len(rows) < FEWEST_ROWS:
@@ -108,6 +109,7 @@ def report_on(subject: Subject, train: Any, y: Any) -> TextReport:
 
 
 def scored_rows(labels: list[Labels], most: int) -> np.ndarray:
+    """Return at most so many labelled rows, with some of every class."""
     rows = labelled_rows(labels)
     strata = np.zeros(len(rows)) if labels[0].classes is None else labels[0].values[rows]
     return rows[some_rows(strata, most, seed=0)] if len(rows) > most else rows

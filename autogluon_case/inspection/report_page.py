@@ -1,4 +1,4 @@
-"""A text report as HTML. The chart is of plain boxes, so that it fits any width."""
+"""A text report is written as HTML. The chart is of plain boxes, so that it fits any width."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,7 @@ border-top:1px solid #8884}
 
 
 def page(content: str) -> str:
+    """Wrap ``content`` in a whole HTML document."""
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
@@ -34,6 +35,7 @@ def page(content: str) -> str:
 def body(
     headline: str, verdict: str, metric: str, steps: pd.DataFrame, columns: pd.DataFrame
 ) -> str:
+    """Return the report's HTML, as a notebook shows it."""
     lines = steps.to_dict("index")
     names = [
         f"{as_text(str(name))}<small>{s['rows_per_second']:,.0f} rows/s, "

@@ -1,4 +1,4 @@
-"""Out-of-fold scores of sets of blocks on the same rows, with intervals that pair them."""
+"""Sets of blocks are scored out of fold on the same rows, with intervals that pair them."""
 
 from typing import NamedTuple
 
@@ -73,6 +73,7 @@ class Scorer:
 
 
 def headline(metric: str, n_rows: int, without: Estimate, with_text: Estimate) -> str:
+    """Return one sentence on whether the text helped, with the gain's interval."""
     gain = with_text.over(without)
     low, high = gain.interval
     verdict = "helped" if gain.is_clear else "did not help measurably"

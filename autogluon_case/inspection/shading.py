@@ -1,4 +1,4 @@
-"""An explanation as HTML. Every user's text is escaped."""
+"""An explanation is written as HTML, with all of the user's text escaped."""
 
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Shaded(NamedTuple):
 
 
 def to_html(predictions: pd.DataFrame, rows: list[list[Shaded]]) -> str:
+    """Return a table for each row, with its words shaded by their effect."""
     raises, lowers = _mark("raises", 1, 1), _mark("lowers", -1, 1)
     key = (
         f"A word {raises} or {lowers} the prediction by the amount after it, which is left out "

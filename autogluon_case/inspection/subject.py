@@ -1,4 +1,4 @@
-"""A fitted probe as the inspections see it, whether in a predictor or in an estimator."""
+"""The inspections see a fitted probe through one interface, in a predictor or an estimator."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -85,16 +85,17 @@ class Subject(ABC):
 
 
 def values_of(labels: list[Labels]) -> np.ndarray:
-    """A column for each target."""
+    """Return the labels as a matrix, with a column for each target."""
     return np.transpose([each.values for each in labels])
 
 
 def labelled_rows(labels: list[Labels]) -> np.ndarray:
+    """Return the positions of the rows that have every target's label."""
     return np.flatnonzero(~np.isnan(values_of(labels)).any(axis=1))
 
 
 def fit_ridge(blocks: Blocks, labels: list[Labels], budget: Budget | None = None) -> Blend | Hurdle:
-    """A new one, for its predictions of rows without their fold. Every row has a label."""
+    """Fit a new ridge, for its out-of-fold predictions. Every row must have a label."""
     y, weight = values_of(labels), np.ones(len(labels[0].values))
     counts = [len(each.classes) for each in labels if each.classes is not None]
     output = together([Classes(count) for count in counts] or [TransformedTarget() for _ in labels])
@@ -107,6 +108,6 @@ def fit_ridge(blocks: Blocks, labels: list[Labels], budget: Budget | None = None
 
 
 def by_target(predictions: np.ndarray, labels: list[Labels]) -> list[np.ndarray]:
-    """For each, its classes' probabilities or one column of numbers."""
+    """Split predictions into each target's class probabilities, or its one column of numbers."""
     ends = np.cumsum([each.width for each in labels])
     return np.split(predictions.reshape(len(predictions), -1), ends[:-1], axis=1)

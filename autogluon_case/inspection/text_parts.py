@@ -1,4 +1,4 @@
-"""The parts that read a table's text, each with its blocks and its cost."""
+"""Each part that reads a table's text has its blocks and its cost."""
 
 import uuid
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Part(NamedTuple):
 def text_parts(
     subject: Subject, table: Table, blocks: Blocks
 ) -> tuple[Part | None, list[Part], Part | None]:
-    """The n-grams, the readers from the fastest, and depth 0 if no reader is at that depth."""
+    """Return the n-grams, the readers from the fastest, and depth 0 if no reader has it."""
     ngrams = None
     if counts := blocks.of(*UNITS):
         own = {c: [f"{unit} of {c}" for unit in UNITS] for c in subject.ngrams.columns}

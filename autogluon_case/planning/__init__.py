@@ -1,0 +1,1 @@
+"""These modules decide what a fit can afford, and which models read the table."""

@@ -1,4 +1,4 @@
-"""The time policy: every share of a limit and every row count. No other code reads a clock."""
+"""The time policy has every share of a limit and every row count. No other code reads a clock."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -174,5 +174,5 @@ class Stopwatch:
 
 
 def can_afford_bagging(time_limit: float | None, infer_limit: float | None) -> bool:
-    """Bagging fits each model several times, and runs them all at prediction."""
+    """Tell whether the limits allow several fits of each model, which all run at prediction."""
     return infer_limit is None and (not time_limit or time_limit >= SECONDS_TO_BAG)

@@ -1,4 +1,4 @@
-"""The ways in which a model can read one table."""
+"""A model can read one table in several ways, which differ in depth and in cost."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

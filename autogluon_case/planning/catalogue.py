@@ -1,4 +1,4 @@
-"""The readers that ``model="auto"`` takes, the best value first. See docs/readers.md."""
+"""``model="auto"`` takes these readers, the best value first. See docs/readers.md."""
 
 from typing import NamedTuple
 
@@ -45,5 +45,5 @@ CATALOGUE = (
 
 
 def entry_of(name: str) -> Entry:
-    """A model that is not listed has one with no facts."""
+    """Return a model's entry, or one with no facts if it is not listed."""
     return next((entry for entry in CATALOGUE if entry.name == name), Entry(name))

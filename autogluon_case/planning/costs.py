@@ -1,4 +1,4 @@
-"""What a way of reading costs on one table: in seconds under a time limit, and else in work."""
+"""A way of reading is priced in seconds under a time limit, and else in work."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What each reader adds to the table and its n-grams, measured on the labelled rows."""
+"""The labelled rows show what each reader adds to the table and its n-grams."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,4 @@
-"""The ladder: each model reads in turn with the layers that fit, and those that add nothing leave.
+"""On the ladder, each model reads in turn with the layers that fit, and useless ones leave.
 
 docs/readers.md states the policy.
 """

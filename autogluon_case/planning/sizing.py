@@ -1,4 +1,4 @@
-"""How much of the n-grams, of a probe and of a forest fits in a budget."""
+"""These functions find how much of the n-grams, of a probe and of a forest fits in a budget."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +26,7 @@ _FIRST_TREE_ROWS = 1000
 
 
 def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncoder:
-    """Cells are cut until their counts fit in time and in memory."""
+    """Return an n-gram encoder whose cells are cut until their counts fit in time and memory."""
     sample = table.sample(TIMED_ROWS)
     cells = [t for n in columns for t in sample.texts(n, limit=LONG_CELL_CHARS, trimmed=True)]
     if not cells:
@@ -53,7 +53,7 @@ def size_ngrams(table: Table, columns: list[str], budget: Budget) -> NgramEncode
 
 
 def size_probe(blocks: Blocks, n_rows: int, n_outputs: int, budget: Budget) -> ProbeSize:
-    """Cuts the dearest part until the rest fits. The solver itself stops when it must."""
+    """Cut the probe's dearest part until the rest fits. The solver itself stops when it must."""
     size = ProbeSize.full(n_rows)
     if not budget.is_limited:
         return size
@@ -90,7 +90,7 @@ def size_probe(blocks: Blocks, n_rows: int, n_outputs: int, budget: Budget) -> P
 def affordable_trees(
     grow: Callable[[int, int], object], trees: int, rows: int, at_once: int, budget: Budget
 ) -> int:
-    """How many ``trees`` fit, or 0. ``grow(trees, rows)`` is timed on more and more rows."""
+    """Return how many ``trees`` fit, or 0. ``grow(trees, rows)`` is timed on ever more rows."""
     budget, tried = budget.part("forest"), _FIRST_TREE_ROWS
     while True:
         tried = min(tried, rows)

@@ -1,4 +1,4 @@
-"""Which models read a table, and getting their files in time."""
+"""This module finds which models may read a table, and gets their files in time."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ logger = logging.getLogger("autogluon.case")
 def named(
     models: Model | Sequence[Model], revision: str | None, budget: Budget
 ) -> list[ModelSource]:
-    """The user's own choice: one model, or a list."""
+    """Fetch the user's own choice, which is one model or a list."""
     listed = _as_list(models)
     if not listed or not all(isinstance(m, str | os.PathLike) and m != "auto" for m in listed):
         raise ValueError(f"model must be 'auto', a name, a folder or a list of those: {models!r}.")

@@ -1,0 +1,1 @@
+"""These modules join the rest to AutoGluon."""

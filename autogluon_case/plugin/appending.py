@@ -1,4 +1,4 @@
-"""A generator that keeps another one's features and appends its own, made from raw cells."""
+"""This generator keeps another one's features, and appends its own from the raw cells."""
 
 import copy
 import logging
@@ -298,7 +298,7 @@ def _with_special_types(own: FeatureMetadata, base: AbstractFeatureGenerator) ->
 
 
 def outermost(node: Any) -> list[AppendingGenerator]:
-    """Our generators in ``node``, however another generator holds them, but not within ours."""
+    """Return our generators in ``node``, however another holds them, but not those within ours."""
     found, seen, waiting = [], set(), [node]
     while waiting:
         node = waiting.pop(0)
@@ -315,13 +315,14 @@ def outermost(node: Any) -> list[AppendingGenerator]:
 
 
 def nested(node: Any, through: Literal["base", "base_"]) -> list[AppendingGenerator]:
-    """All of our generators in ``node``: as specified, or ``through`` the fitted bases."""
+    """Return all of our generators in ``node``: as specified, or ``through`` the fitted bases."""
     return [
         g for top in outermost(node) for g in (top, *nested(getattr(top, through, None), through))
     ]
 
 
 def unfitted_copy(generator: AbstractFeatureGenerator) -> AbstractFeatureGenerator:
+    """Return a copy of a generator that holds no labels of an earlier fit."""
     if not generator.is_fit():
         return copy.deepcopy(generator)
     if not isinstance(generator, AppendingGenerator):
@@ -338,6 +339,6 @@ def unfitted_copy(generator: AbstractFeatureGenerator) -> AbstractFeatureGenerat
 
 
 def free_names(stem: str, count: int, taken: Iterable[str]) -> list[str]:
-    """``stem_0``, ``stem_1``..., with more underscores if a user's column has such a name."""
+    """Return ``stem_0``, ``stem_1``..., with more underscores if a column has such a name."""
     names = [f"{stem}_{number}" for number in range(count)]
     return names if set(taken).isdisjoint(names) else free_names(f"{stem}_", count, taken)

@@ -1,4 +1,4 @@
-"""Cell embeddings as AutoGluon features."""
+"""``CellFeatureGenerator`` gives AutoGluon an embedding of each cell."""
 
 import os
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Keeps today's date out of AutoGluon's features.
+"""This module keeps today's date out of AutoGluon's features.
 
 It takes a column of cells such as "9:30-17:00" for dates, and pandas puts those on the day that
 they are read. So a predictor's answers would drift with the calendar.
@@ -18,7 +18,7 @@ _OPENS_WITH_A_TIME = re.compile(r"([01]?\d|2[0-3]):[0-5]\d")
 
 
 def on_a_fixed_day(frame: pd.DataFrame, base: AutoMLPipelineFeatureGenerator) -> pd.DataFrame:
-    """That of the column's mean at fit. It returns ``frame`` itself if no cell needs a day."""
+    """Put bare times on their column's mean day at fit. Return ``frame`` itself if it has none."""
     for generator in chain.from_iterable(base.generators):
         if isinstance(generator, DatetimeFeatureGenerator):
             for name in generator.feature_metadata_in.get_features(valid_raw_types=["object"]):

@@ -1,4 +1,4 @@
-"""The AutoGluon feature generator."""
+"""``CASEFeatureGenerator`` is the one line that users add to AutoGluon."""
 
 from collections.abc import Sequence
 from typing import Any, Literal

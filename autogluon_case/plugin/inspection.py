@@ -1,4 +1,4 @@
-"""Looking into a fitted predictor."""
+"""These functions look into a fitted predictor."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -32,7 +32,7 @@ _MOST_ROWS_SHUFFLED = 5000  # As in AutoGluon.
 
 
 def prompt_text(predictor: TabularPredictor, rows: pd.DataFrame | None = None) -> str:
-    """What the language model read: the context, or the whole prompt of each of ``rows``."""
+    """Return what the language model read: the context, or the whole prompt of each of ``rows``."""
     transformer = _transformer(predictor)
     if rows is not None:
         return "\n\n".join(transformer.prompts(rows))
@@ -40,7 +40,7 @@ def prompt_text(predictor: TabularPredictor, rows: pd.DataFrame | None = None) -
 
 
 def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
-    """Which words moved each of ``rows``' predictions, and by how much.
+    """Return which words moved each of ``rows``' predictions, and by how much.
 
     ``predictor`` is a ``TabularPredictor``, whose best model is explained, or a
     ``CASEProbeClassifier`` or ``CASEProbeRegressor``.
@@ -67,7 +67,7 @@ def explain(predictor: Any, rows: Any, verbose: bool = True) -> Explanation:
 
 
 def grouped_importance(predictor: Any, data: Any, y: Any = None, **options: Any) -> pd.DataFrame:
-    """The fall in score when all CASE columns are shuffled together, beside the other groups'.
+    """Return the fall in score when all CASE columns are shuffled together, and other groups'.
 
     ``data`` is embedded once. ``options`` go to ``predictor.feature_importance``. A probe estimator
     takes the labels as ``y``, and only the option ``num_shuffle_sets``.

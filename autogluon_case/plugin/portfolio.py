@@ -1,4 +1,4 @@
-"""What a fit with our generator trains, and how it validates, where the user has not said."""
+"""These functions choose a fit's models and its validation, where the user has not."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -48,18 +48,20 @@ def _first_level(hyperparameters: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def add(hyperparameters: dict[Any, Any], keys: list[str]) -> None:
+    """Add these models to the first level, unless they are there."""
     for key in keys:
         _first_level(hyperparameters).setdefault(key, [{}])
 
 
 def can_run_tabicl() -> bool:
-    """On a CPU it is too slow to add unasked."""
+    """Tell whether TabICL is installed beside a GPU. On a CPU it is too slow to add unasked."""
     import torch
 
     return find_spec("tabicl") is not None and torch.cuda.is_available()
 
 
 def most_features(keys: list[str]) -> int | None:
+    """Return the lowest limit on features among these models, if any has one."""
     return min(
         (m.most_features for m in MODELS if m.ag_key in keys and hasattr(m, "most_features")),
         default=None,
@@ -67,13 +69,14 @@ def most_features(keys: list[str]) -> int | None:
 
 
 def tell_probe(hyperparameters: dict[Any, Any], **own: Any) -> None:
+    """Give every probe these hyperparameters, where the user has set no others."""
     models = _first_level(hyperparameters)
     for key in models.keys() & {PROBE, CASEProbeModel}:
         models[key] = [own | config for config in _as_list(models[key])]
 
 
 def use_stand_ins(hyperparameters: dict[Any, Any], is_timed: bool) -> None:
-    """They keep the stock keys, by which AutoGluon orders and filters models."""
+    """Swap our stand-ins in. They keep the stock keys, by which AutoGluon orders and filters."""
     kinds = STAND_INS if is_timed else FINE_TUNED
     for models in _levels(hyperparameters).values():
         for key in kinds.keys() & models.keys():
@@ -101,7 +104,7 @@ def withhold_embedding(hyperparameters: dict[Any, Any], from_trees: bool) -> Non
 
 
 def drop_uninstalled(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> None:
-    """From a stock portfolio, where each would else fail with a warning."""
+    """Drop a stock portfolio's models that are not installed, as each would fail with a warning."""
     levels, named = _levels(hyperparameters).values(), options.get("included_model_types") or []
     lacking = [key for key, extra in _EXTRAS.items() if key not in named and not find_spec(extra)]
     dropped = {key for key in lacking for models in levels if models.pop(key, None) is not None}
@@ -110,6 +113,7 @@ def drop_uninstalled(hyperparameters: dict[Any, Any], options: Mapping[str, Any]
 
 
 def fine_tunes(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> bool:
+    """Tell whether the fit is to fine-tune a text model."""
     return any(
         key in _first_level(hyperparameters) and is_allowed(key, options) for key in FINE_TUNED
     )
@@ -118,7 +122,7 @@ def fine_tunes(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> b
 def cell_settings(
     hyperparameters: dict[Any, Any], options: Mapping[str, Any]
 ) -> list[CellSettings] | None:
-    """What the CELL models need embedded. Every choice of a search space counts."""
+    """Return what the CELL models need embedded. Every choice of a search space counts."""
     kinds = [m for m in MODELS if issubclass(m, CellModel) and is_allowed(m.ag_key, options)]
     configs = [
         config
@@ -136,6 +140,7 @@ def _as_list(configs: Any) -> list[dict[str, Any]]:
 
 
 def is_allowed(key: str, options: Mapping[str, Any]) -> bool:
+    """Tell whether the lists of included and excluded model types admit ``key``."""
     included = options.get("included_model_types")
     if included is not None:
         return key in included
@@ -143,14 +148,14 @@ def is_allowed(key: str, options: Mapping[str, Any]) -> bool:
 
 
 def our_keys(hyperparameters: dict[Any, Any], options: Mapping[str, Any]) -> list[str]:
-    """The keys of those of our models that the fit is to train."""
+    """Return the keys of those of our models that the fit is to train."""
     asked = _first_level(hyperparameters)
     keys = (model.ag_key for model in MODELS if model.ag_key in asked or model in asked)
     return [key for key in keys if is_allowed(key, options)]
 
 
 def leaves_validation_open(given: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
-    """``given`` is what the user typed, and ``options`` is that with the presets applied."""
+    """Tell whether we may choose the validation. ``options`` is ``given`` with presets applied."""
     return (
         given.get("auto_stack") is None
         and all(options.get(name) is None for name in _VALIDATION_OPTIONS)
@@ -160,11 +165,13 @@ def leaves_validation_open(given: Mapping[str, Any], options: Mapping[str, Any])
 
 
 def leaves_refit_open(given: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
+    """Tell whether we may decide on a refit, since the user named no models and no refit."""
     names = ("refit_full", "set_best_to_refit_full")
     return given.get("hyperparameters") is None and all(options.get(n) is None for n in names)
 
 
 def suits_bagging(y: pd.Series, problem_type: str) -> bool:
+    """Tell whether a table is small, and has rows enough of its classes for each fold."""
     if not 4 * BAG_FOLDS <= len(y) <= MOST_ROWS_BAGGED:
         return False
     # Each fold must learn from every class, and a binary one must be scored on both.
@@ -174,7 +181,7 @@ def suits_bagging(y: pd.Series, problem_type: str) -> bool:
 
 
 def bag(core_kwargs: dict[str, Any]) -> int:
-    """Returns the number of folds. They are so small that Ray would take longer to start."""
+    """Set up bagging and return the folds' count. They are too small to repay Ray's start."""
     in_process = {"fold_fitting_strategy": "sequential_local"}
     core_kwargs["ag_args_ensemble"] = in_process | (core_kwargs["ag_args_ensemble"] or {})
     logger.info(f"CASE bags this small table in {BAG_FOLDS} folds; num_bag_folds=0 turns that off.")
@@ -182,14 +189,14 @@ def bag(core_kwargs: dict[str, Any]) -> int:
 
 
 def weigh_by_log_loss(aux_kwargs: dict[str, Any], problem_type: str) -> None:
-    """Accuracy, the default metric, moves in steps: an ensemble weighed by it follows luck."""
+    """Have the ensemble weighed by log loss. Accuracy moves in steps, and so follows luck."""
     if problem_type in ("binary", "multiclass"):
         given = aux_kwargs.get("ag_args_fit") or {}
         aux_kwargs["ag_args_fit"] = {"stopping_metric": "log_loss"} | given
 
 
 def uncounted(callback: Any) -> Any:
-    """A preset that stops after so many models means so many of its own."""
+    """Keep our models out of the count of a preset that stops after so many."""
     if isinstance(callback, list | tuple) and callback[0] == "EarlyStoppingCountCallback":
         return StockCount(**callback[1])
     return callback
@@ -213,4 +220,5 @@ def type_of(model: Any) -> type:
 
 
 def is_ours(model_type: type) -> bool:
+    """Tell whether a model's class is one of ours."""
     return issubclass(model_type, MODELS)

@@ -1,4 +1,4 @@
-"""A short spelling of ``TabularPredictor(label, feature_generator=CASEFeatureGenerator())``."""
+"""``CASEPredictor`` is short for a ``TabularPredictor`` with ``CASEFeatureGenerator()``."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Registers the presets and models. AutoGluon has no entry points for either."""
+"""Our presets and models are registered at import, since AutoGluon has no entry points."""
 
 from typing import Any
 
@@ -62,6 +62,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def register() -> None:
+    """Add the presets and the models to AutoGluon's registries."""
     tabular_presets_dict.update(PRESETS)
     for model in (*MODELS, CASEEnsembleModel, *STAND_INS.values()):
         if ag_model_registry.exists(model):

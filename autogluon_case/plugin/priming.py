@@ -1,4 +1,4 @@
-"""The rows and labels that a context may be drawn from."""
+"""This module finds the rows and labels that a context may be drawn from."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -73,7 +73,7 @@ def priming_rows(
 
 
 def without_labels_of(held_out: pd.DataFrame, rows: pd.DataFrame, labels: pd.Series) -> pd.Series:
-    """``labels``, missing for the ``rows`` that equal one of ``held_out``."""
+    """Return ``labels``, with gaps for the ``rows`` that equal one of ``held_out``."""
     if held_out.empty:
         return labels
     return labels.astype(object).mask(row_hashes(rows).isin(row_hashes(held_out[rows.columns])))

@@ -1,4 +1,4 @@
-"""A fitted predictor's models: where they are, loading them, and packing them for elsewhere."""
+"""These functions find a fitted predictor's readers, load them, and pack them for elsewhere."""
 
 import uuid
 from contextlib import suppress
@@ -18,15 +18,17 @@ _TIED_TO_A_MACHINE = {"cache_dir": None, "ray_workers": None}
 
 
 def fitted_generators(generator: Any) -> list[AppendingGenerator]:
+    """Return all of our fitted generators within ``generator``."""
     return [found for found in nested(generator, "base_") if found.is_fit()]
 
 
 def sources_of(generator: Any) -> list[ModelSource]:
+    """Return the source of every model that a generator runs."""
     return [encoder.source for encoder, _ in _encoders(generator)]
 
 
 def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> None:
-    """Sends a row that no cache can hold through the readers, and a usual one through all."""
+    """Send a row that no cache can hold through the readers, and a usual one through all."""
     specs = (each.spec_ for each in fitted_generators(generator))
     usual = {name: column.typical for spec in specs for name, column in spec.columns.items()}
     row = pd.DataFrame([[usual.get(name) for name in predictor.original_features]])
@@ -40,7 +42,7 @@ def warm_up(predictor: TabularPredictor, generator: Any, models: list[str]) -> N
 
 
 def pack(folder: Path, generator: Any, models: list[Any]) -> None:
-    """Puts the weights in ``folder``, and cuts the generator's and the models' ties."""
+    """Put the weights in ``folder``, and cut the generator's and the models' ties."""
     needs = [encoder.need(runtime) for encoder, runtime in _encoders(generator)]
     needs += [Need(backend) for model in models for backend in model.prepare_to_deploy()]
     sources = [need.backend.source for need in needs]

@@ -1,4 +1,4 @@
-"""The column in which blocks ride through AutoGluon's frames, to our own models.
+"""Blocks ride through AutoGluon's frames to our own models in one side column.
 
 It is left out of the feature metadata. AutoGluon gives a model only the features listed there, so
 no other model sees it. A value is a tuple of bytes: a heading that all rows share, with a line of
@@ -75,7 +75,7 @@ class Carrier:
 
 
 def attached(frame: pd.DataFrame, packed: Sequence[Columns]) -> pd.DataFrame:
-    """``frame``, with what one generator or several have packed for its rows."""
+    """Return ``frame`` with what one generator or several have packed for its rows."""
     columns = {name: values for each in packed for name, values in each.items()}
     if len(own := [each[NAME] for each in packed if NAME in each]) > 1 and len(frame):
         heading = (b"".join(rows[0][0] for rows in own),)

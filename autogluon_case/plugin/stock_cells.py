@@ -1,4 +1,4 @@
-"""The cells that AutoGluon's own generator gets: as they came, unless it would crash or drift."""
+"""AutoGluon's own generator gets the cells as they came, unless it would crash or drift."""
 
 import operator
 import unicodedata
@@ -160,7 +160,7 @@ def hashable(frame: pd.DataFrame, is_whole: bool = False) -> pd.DataFrame:
 
 
 def composed(frame: pd.DataFrame) -> pd.DataFrame:
-    """One spelling of each Unicode text, or AutoGluon would take "é" and "e\u0301" for two."""
+    """Give each Unicode text one spelling, or AutoGluon would take "é" and "é" for two."""
     frame = frame.copy(deep=False)
     for name, column in list(frame.items()):
         may_hold_text = column.dtype == object or column.dtype in ("string", "category")

@@ -1,4 +1,4 @@
-"""AutoGluon's own generator, held to the fit's limits."""
+"""AutoGluon's own generator is held to the fit's limits here."""
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ _NGRAMS_ON_MANY_ROWS = 2000  # The rest take trees three times as long, for .002
 
 
 def default_generator(task: Task, X: pd.DataFrame) -> AutoMLPipelineFeatureGenerator:
+    """Return AutoGluon's default generator, with the text features that the fit can afford."""
     counter, n_rows, options = vectorizer_auto_ml_default(), len(X), {}
     if task.has_probe:
         is_pressed = task.budget.is_limited and n_rows >= _MANY_ROWS

@@ -1,4 +1,4 @@
-"""A predictor's probe, for the inspections."""
+"""The inspections reach a predictor's probe through this module."""
 
 from typing import Any
 
@@ -55,6 +55,7 @@ class PredictorSubject(Subject):
 
 
 def generators_of(predictor: TabularPredictor) -> list[AppendingGenerator]:
+    """Return our generators in a fitted predictor, or raise an error that says why it has none."""
     if not isinstance(predictor, TabularPredictor):
         raise TypeError(f"Expected a TabularPredictor, got {type(predictor).__name__}.")
     if not predictor.is_fit:

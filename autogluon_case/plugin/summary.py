@@ -1,4 +1,4 @@
-"""The few lines that end a fit."""
+"""A few lines of the log sum up a fit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +63,7 @@ def log_summary(
     notes: list[str],
     rows: pd.DataFrame,
 ) -> None:
-    """``rows`` are some of the training rows, to time a prediction on."""
+    """Log the summary. ``rows`` are some of the training rows, to time a prediction on."""
     readers = [
         f"{reader}: {_some(columns)}"
         for report in reports

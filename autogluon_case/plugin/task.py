@@ -1,4 +1,4 @@
-"""What a predictor's fit tells our generators, and what they tell it."""
+"""A predictor's fit gives our generators a task, and they give it a report."""
 
 import hashlib
 import os

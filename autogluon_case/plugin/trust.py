@@ -1,4 +1,4 @@
-"""When to trust a prediction, and whether the text was worth it.
+"""These functions tell when to trust a prediction, and whether the text was worth it.
 
 Each call takes a ``TabularPredictor`` that has the probe, or a probe estimator. The labels are in
 ``train`` for the first, and are given as ``y`` for the second.
@@ -18,12 +18,12 @@ from autogluon_case.plugin.subject import PredictorSubject
 
 
 def text_report(predictor: Any, train: Any, y: Any = None) -> TextReport:
-    """Out-of-fold scores without the text, with n-grams and with each reader, and their costs."""
+    """Return out-of-fold scores and costs: without the text, with n-grams and with each reader."""
     return report_on(_subject(predictor), train, y)
 
 
 def novelty(predictor: Any, rows: Any, by_column: bool = False) -> pd.Series | pd.DataFrame:
-    """From 0 to 1, how unlike the training rows each is. About 5% of rows like them pass 0.95.
+    """Return how unlike the training rows each is, from 0 to 1. About 5% of usual rows pass 0.95.
 
     With ``by_column``, it returns a frame that has the same figure for each cell.
     """
@@ -31,12 +31,12 @@ def novelty(predictor: Any, rows: Any, by_column: bool = False) -> pd.Series | p
 
 
 def similar_rows(predictor: Any, rows: Any, among: Any, k: int = 5) -> pd.DataFrame:
-    """For each of ``rows``, the ``k`` nearest of ``among``, by the similarity that was learnt."""
+    """Return the ``k`` nearest of ``among`` for each of ``rows``, by the learnt similarity."""
     return nearest_rows(_subject(predictor), rows, among, k)
 
 
 def label_issues(predictor: Any, train: Any, y: Any = None) -> pd.DataFrame:
-    """Each row's ``label``, a ``suggested`` one and the ``doubt``, the most doubtful first."""
+    """Return each row's ``label``, a ``suggested`` one and the ``doubt``, most doubtful first."""
     return doubted_labels(_subject(predictor), train, y)
 
 

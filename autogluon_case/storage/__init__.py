@@ -1,0 +1,1 @@
+"""These modules store our objects as plain, versioned state."""

@@ -1,4 +1,4 @@
-"""What is pickled: a few classes under stable names, each with a versioned dict of plain values.
+"""A pickle holds a few classes under stable names, each with a versioned dict of plain values.
 
 Our other objects are *records*. One is stored as the dict of its public attributes, with its
 registered name under the key ``KIND``. So classes may move, and be renamed, freely.
@@ -23,7 +23,7 @@ _names: dict[type, str] = {}
 
 
 def record(name: str) -> Callable[[Class], Class]:
-    """Attributes that start with an underscore are not stored."""
+    """Register a class under ``name``. Attributes that start with an underscore are not stored."""
 
     def register(cls: Class) -> Class:
         _classes[name], _names[cls] = cls, name
@@ -40,6 +40,7 @@ def stable_name(cls: Class) -> Class:
 
 
 def to_plain(value: Any) -> Any:
+    """Replace every record and sparse matrix in ``value`` with a dict."""
     if name := _names.get(type(value)):
         return {KIND: name} | {k: to_plain(v) for k, v in vars(value).items() if k[0] != "_"}
     if isinstance(value, sparse.csr_matrix):
@@ -49,6 +50,7 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(value: Any) -> Any:
+    """Undo ``to_plain``."""
     if type(value) is not dict or KIND not in value:
         return _inside(value, from_plain)
     if value[KIND] == _SPARSE:

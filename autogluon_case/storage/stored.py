@@ -1,4 +1,4 @@
-"""The base of every estimator, generator and model that is pickled."""
+"""Every estimator, generator and model that is pickled derives from ``Stored``."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Gives text the case and the spacing that its column had at fit, where that leaves no doubt."""
+"""Text gets the case and the spacing that its column had at fit, where that leaves no doubt."""
 
 import re
 from collections import Counter

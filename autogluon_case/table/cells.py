@@ -1,4 +1,4 @@
-"""One value to its text, whatever dtype it arrives in."""
+"""A value has the same text whatever dtype it arrives in."""
 
 import datetime
 import math
@@ -23,7 +23,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 def column_texts(column: pd.Series, *, short: bool, limit: int = MAX_CELL_CHARS) -> list[str]:
-    """The text of each cell. ``short`` rounds numbers to four digits."""
+    """Return the text of each cell. ``short`` rounds numbers to four digits."""
     try:
         if column.dtype.kind in "iuf":
             codes, values = pd.factorize(column)
@@ -39,12 +39,12 @@ def column_texts(column: pd.Series, *, short: bool, limit: int = MAX_CELL_CHARS)
 
 
 def text_hashes(texts: Sequence[str] | np.ndarray) -> np.ndarray:
-    """The same in any process. They are stored in place of the texts."""
+    """Hash each text, alike in any process. The hashes are stored in place of the texts."""
     return pd.util.hash_array(np.asarray(texts, dtype=object), categorize=False)
 
 
 def cell_text(value: Any, *, short: bool = False, limit: int = MAX_CELL_CHARS) -> str:
-    """Empty for every kind of missing, and at most ``limit`` long."""
+    """Return a value's text: empty for every kind of missing, and at most ``limit`` long."""
     if isinstance(value, str):
         if value.isascii():
             return value[:limit]

@@ -1,4 +1,4 @@
-"""How one column is read. It is judged on all of its cells, in any order, and never on labels."""
+"""A column is judged on all of its cells, in any order, and never on labels."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""Row formats: tables and labels to token ids."""
+"""Row formats turn tables and labels into token ids."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Checks on the frames that users pass."""
+"""These functions check, convert and hash the frames that users pass."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,12 +12,12 @@ from autogluon_case.table.cells import WHOLE, cell_text, column_texts, text_hash
 
 
 def to_pandas(X: Any) -> Any:
-    """Arrow's and Polars' tables and columns as pandas' own; anything else as it is."""
+    """Convert Arrow's and Polars' tables and columns. Anything else stays as it is."""
     return X.to_pandas() if hasattr(type(X), "to_pandas") else X
 
 
 def as_frame(X: Any, only: Collection[str] | None = None) -> pd.DataFrame:
-    """``X`` with unique string column names, less those outside ``only``. ``X`` is not changed."""
+    """Return a view of ``X`` with unique string column names, less those outside ``only``."""
     if sparse.issparse(X):
         raise TypeError("Sparse input is not supported: pass a DataFrame of raw cells.")
     X = to_pandas(X)
@@ -34,6 +34,7 @@ def as_frame(X: Any, only: Collection[str] | None = None) -> pd.DataFrame:
 
 
 def are_records(X: Any) -> bool:
+    """Tell whether ``X`` is a list of mappings, one for each row."""
     return isinstance(X, list | tuple) and bool(X) and all(isinstance(row, Mapping) for row in X)
 
 
@@ -61,6 +62,7 @@ def _are_texts(cells: np.ndarray) -> bool:
 
 
 def select(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Return these columns in this order, or raise an error that names the missing ones."""
     missing = [name for name in columns if name not in frame.columns]
     if missing:
         raise ValueError(f"The table lacks these columns: {missing}.")
@@ -68,15 +70,17 @@ def select(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def sample_rows(frame: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Return at most ``count`` rows, the same ones each time."""
     return frame.sample(min(len(frame), count), random_state=0)
 
 
 def row_hashes(frame: pd.DataFrame) -> pd.Index:
-    """Equal for rows whose cells have the same text, in any dtype and any process."""
+    """Hash each row by the text of its cells, alike in any dtype and any process."""
     return joined_hashes((cell_hashes(column) for _, column in frame.items()), len(frame))
 
 
 def joined_hashes(columns: Iterable[np.ndarray], n_rows: int) -> pd.Index:
+    """Combine the columns' hashes into one for each row."""
     hashes = np.zeros(n_rows, dtype=np.uint64)
     for column in columns:
         hashes = hashes * np.uint64(1_000_003) + column
@@ -84,7 +88,7 @@ def joined_hashes(columns: Iterable[np.ndarray], n_rows: int) -> pd.Index:
 
 
 def cell_hashes(column: pd.Series) -> np.ndarray:
-    """Of whole cells, however long. A list's text is cut, so that would not do."""
+    """Hash whole cells, however long. A list's text is cut, so it would not do."""
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         column = pd.Series([*map(_list_as_text, column)], dtype=object, name=column.name)
     return text_hashes(column_texts(column, short=False, limit=WHOLE))

@@ -1,4 +1,4 @@
-"""Counts of hashed n-grams, for any script. Stored models depend on these very hashes."""
+"""This module counts hashed n-grams, in any script. Stored models depend on these very hashes."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -33,13 +33,13 @@ def count_grams(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
 
 
 def mixed(values: np.ndarray) -> np.ndarray:
-    """A hash of each whole number."""
+    """Return a hash of each whole number."""
     values = values.astype(np.uint64) * _ODD
     return (values ^ (values >> np.uint64(32))) * _ODD
 
 
 def count_tags(cells: Sequence[Sequence[str]]) -> sparse.csr_matrix:
-    """Each tag is one feature, in any case."""
+    """Count each tag as one feature, whatever its case."""
     ends = np.cumsum([0, *map(len, cells)])
     ids = text_hashes([tag.casefold() for tags in cells for tag in tags]) >> np.uint64(
         64 - _ID_BITS
@@ -51,17 +51,18 @@ def count_tags(cells: Sequence[Sequence[str]]) -> sparse.csr_matrix:
 
 
 def packed(counts: sparse.csr_matrix) -> np.ndarray:
-    """Each entry as one number: the n-gram's id, with its count in the low bits."""
+    """Write each entry as one number: the n-gram's id, with its count in the low bits."""
     return counts.indices.astype(np.uint32) << _COUNT_BITS | counts.data
 
 
 def unpacked(entries: np.ndarray, ends: Sequence[int] | np.ndarray) -> sparse.csr_matrix:
+    """Undo ``packed``. Each row's entries lie between two ``ends``."""
     counts, ids = entries.astype(np.uint16) & _MOST_COUNTED, (entries >> _COUNT_BITS).view(np.int32)
     return sparse.csr_matrix((counts, ids, ends), (len(ends) - 1, 1 << _ID_BITS))
 
 
 def split_by_length(texts: Sequence[str], chars: int) -> Iterator[Sequence[str]]:
-    """Neighbours together, about ``chars`` characters at a time."""
+    """Split the texts into runs of about ``chars`` characters, in their order."""
     edges = np.flatnonzero(np.diff(np.cumsum([len(text) + 1 for text in texts]) // chars)) + 1
     bounds = zip([0, *edges], [*edges, len(texts)], strict=True)
     return (texts[start:stop] for start, stop in bounds if stop > start)

@@ -1,4 +1,4 @@
-"""What kind of text a column holds, by the look of it."""
+"""This module tells what kind of text a column holds, by the look of it."""
 
 import os
 import re
@@ -52,7 +52,7 @@ class Opening:
 
 
 def kind_and_opening(distinct: list[str], is_unique: bool, n_rows: int) -> tuple[Kind, str]:
-    """``distinct`` is a sorted sample of a column's texts."""
+    """Return a column's kind and its cells' common opening, from a sorted sample of its texts."""
     if len(distinct) < 2:
         return "constant", ""
     opening = _opening(distinct)

@@ -1,4 +1,4 @@
-"""Whether a table is in English, as far as a choice of model needs to know."""
+"""This module tells whether a table is in English, as far as a choice of model needs to know."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""Cells as sentences."""
+"""A template turns each cell into a sentence."""
 
 from collections.abc import Sequence
 from string import Formatter
@@ -16,12 +16,14 @@ _MAX_NAME_CHARS = 100
 
 
 def check_template(template: str) -> None:
+    """Raise unless the template has ``{value}``, and no other field but ``{column}``."""
     fields = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
     if not {"value"} <= fields <= {"column", "value"}:
         raise ValueError(f"template needs {{value}} and may hold {{column}}, got {template!r}.")
 
 
 def check_width(n_columns: int) -> None:
+    """Raise if there are too many columns to embed each cell."""
     if n_columns > MAX_COLUMNS:
         raise ValueError(
             f"{n_columns} columns are too many: cell embeddings take at most {MAX_COLUMNS} "
@@ -32,7 +34,7 @@ def check_width(n_columns: int) -> None:
 def cell_sentences(
     table: Table, columns: Sequence[str], template: str
 ) -> tuple[np.ndarray, list[str]]:
-    """The distinct sentences, and each cell's index among them."""
+    """Return the distinct sentences, and each cell's index among them."""
     numbers: dict[str, int] = {}
     index = np.empty((len(table), len(columns)), dtype=np.int32)
     for position, name in enumerate(columns):

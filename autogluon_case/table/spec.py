@@ -1,4 +1,4 @@
-"""The spec of a table: how each column is read. It is made once, at fit, and saved."""
+"""A table's spec says how each column is read. It is made once, at fit, and saved."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Labels as the model reads them."""
+"""Labels are written here as the model reads them."""
 
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class Target:
 
 
 def label_columns(y: Any) -> list[Any]:
-    """Each target of a matrix. Anything else is one target."""
+    """Return each column of a matrix of targets. Anything else is one target."""
     y = y.toarray() if sparse.issparse(y) else to_pandas(y)
     if isinstance(y, pd.DataFrame):
         return [column for _, column in y.items()] if y.shape[1] > 1 else [y]
@@ -76,7 +76,7 @@ def label_columns(y: Any) -> list[Any]:
 
 
 def as_labels(y: Any, X: Sized) -> pd.Series:
-    """One label for each row of ``X``, by position as in scikit-learn."""
+    """Return one label for each row of ``X``, by position as in scikit-learn."""
     y = to_pandas(y)
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]

@@ -1,4 +1,4 @@
-"""What a column's cells were like at fit, to tell strange cells and a changed feed by."""
+"""A record of a column's cells at fit tells strange cells, and a changed feed."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Where the words of a text lie, in scripts with spaces and without."""
+"""This module finds the words of a text, in scripts with spaces and without."""
 
 import re
 
@@ -15,4 +15,5 @@ _WORD = re.compile(
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
+    """Return where each word starts and ends."""
     return [match.span() for match in _WORD.finditer(text)]

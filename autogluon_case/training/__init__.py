@@ -1,4 +1,4 @@
-"""Tunes a language model on tables."""
+"""This package tunes a language model on tables."""
 
 from autogluon_case.training.train import PAPER_SETTINGS, train_tlm
 

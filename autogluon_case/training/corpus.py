@@ -1,4 +1,4 @@
-"""Tables to train on. Files are read when drawn, and only in part."""
+"""The files of the tables to train on are read when drawn, and only in part."""
 
 import hashlib
 import os
@@ -29,6 +29,7 @@ class TrainingTable:
 
 
 def list_tables(tables: Tables) -> list[TrainingTable]:
+    """Return the training tables, from a folder or from what the user listed."""
     if isinstance(tables, str | os.PathLike):
         folder = Path(tables).expanduser()
         paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
@@ -47,7 +48,7 @@ def list_tables(tables: Tables) -> list[TrainingTable]:
 
 
 def fingerprint(tables: list[TrainingTable]) -> str:
-    """Enough to tell that a resumed run was given other tables."""
+    """Return enough to tell that a resumed run was given other tables."""
     digest = hashlib.sha256()
     for table in tables:
         content = table.content

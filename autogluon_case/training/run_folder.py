@@ -1,4 +1,4 @@
-"""The output folder: new, or an unfinished run of the same settings."""
+"""The output folder is new, or holds an unfinished run with the same settings."""
 
 import json
 import os

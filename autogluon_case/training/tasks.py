@@ -1,4 +1,4 @@
-"""Prediction tasks drawn from tables, written as inference writes a context."""
+"""Prediction tasks are drawn from tables, and written as inference writes a context."""
 
 import csv
 import logging
@@ -26,7 +26,7 @@ Sample = dict[str, list[int]]
 
 
 def target_candidates(table: Table) -> list[str]:
-    """Not constants, identifiers, prose, or names that hardly repeat."""
+    """Return the columns but for constants, identifiers, prose, and names that hardly repeat."""
 
     def suits(name: str) -> bool:
         found, column = table.spec[name], table.frame[name]

@@ -1,4 +1,4 @@
-"""``train_tlm``."""
+"""``train_tlm`` tunes a causal language model on tables."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""transformers' Trainer, with logits and loss on target tokens only."""
+"""This is transformers' Trainer, with logits and loss on the target's tokens only."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from autogluon_case.training.tasks import IGNORED
 
 
 def target_loss(model: Any, input_ids: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """The mean over one sample's target tokens."""
+    """Return the mean loss over one sample's target tokens."""
     positions = torch.nonzero(labels[0, 1:] != IGNORED)[:, 0]
     logits = model(input_ids=input_ids, logits_to_keep=positions, use_cache=False).logits
     return F.cross_entropy(logits[0].float(), labels[0, positions + 1])

@@ -1,4 +1,4 @@
-"""A copy of a model, cut to the layers in use, that travels with a predictor."""
+"""A bundle is a copy of a model, cut to the layers in use, that travels with a predictor."""
 
 import json
 import re
@@ -41,7 +41,7 @@ class Need(NamedTuple):
 
 
 def write_bundle(needs: Sequence[Need], target: Path) -> None:
-    """They are all of one model. Its checkpoint is left out where all can be prepared."""
+    """Write what these uses of one model need. The checkpoint stays out if all can be prepared."""
     source = needs[0].backend.source
     if (folder := source.folder()).resolve() == target.resolve():
         return

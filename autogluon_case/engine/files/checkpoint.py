@@ -1,4 +1,4 @@
-"""A model's files, read without transformers or torch, which take seconds to import."""
+"""A model's files are read here without transformers or torch, which take seconds to import."""
 
 import json
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ class DirectTokenizer:
 
 @lru_cache(maxsize=16)
 def sizes_of(source: ModelSource) -> Sizes:
-    """Some architectures have names of their own for these, which transformers knows."""
+    """Return a model's sizes, from transformers where it has names of its own for them."""
     config = settings_of(source, "config.json")
     is_half = "16" in str(config.get("dtype") or config.get("torch_dtype"))
     if "text_config" in config or not all(config.get(name) for name in _SIZES):
@@ -59,14 +59,14 @@ def sizes_of(source: ModelSource) -> Sizes:
 
 
 def settings_of(source: ModelSource, name: str) -> Any:
-    """One of its JSON files. Empty if it has none of that name."""
+    """Return one of a model's JSON files, or an empty dict if it has none of that name."""
     path = source.folder() / name
     with _explained(source, path):
         return json.loads(path.read_bytes()) if path.exists() else {}
 
 
 def is_direct(source: ModelSource) -> bool:
-    """Whether its tokenizer and weights are just what their files hold."""
+    """Tell whether a model's tokenizer and weights are just what their files hold."""
     folder, config = source.folder(), settings_of(source, "config.json")
     is_changed = config.get("quantization_config") or (folder / "adapter_config.json").exists()
     return (folder / TOKENIZER).exists() and not is_changed
@@ -75,13 +75,14 @@ def is_direct(source: ModelSource) -> bool:
 @lru_cache(maxsize=16)
 @locked
 def own_tokenizer(source: ModelSource) -> Tokenizer:
+    """Load a model's tokenizer straight from its file."""
     guard_forks()
     with _explained(source, path := source.folder() / TOKENIZER):
         return Tokenizer.from_file(str(path))
 
 
 def weights_of(source: ModelSource) -> dict[str, np.ndarray]:
-    """Mapped into memory, to be read through ``floats``. safetensors gives numpy no bfloat16."""
+    """Map the weights into memory, to be read through ``floats``, since numpy has no bfloat16."""
     folder, found = source.folder(), dict[str, np.ndarray]()
     for path in (folder / name for name in hub.weight_files(folder)):
         with _explained(source, path):
@@ -95,7 +96,7 @@ def weights_of(source: ModelSource) -> dict[str, np.ndarray]:
 
 
 def floats(stored: np.ndarray) -> np.ndarray:
-    """A copy in float32, of which bfloat16 is the upper half."""
+    """Return a copy in float32, of which bfloat16 is the upper half."""
     if stored.dtype == np.uint16:
         return np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
     return stored.astype(np.float32)

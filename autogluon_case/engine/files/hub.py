@@ -1,4 +1,4 @@
-"""A model's files from Hugging Face: from the cache at once, or else only those that are read."""
+"""A model comes from Hugging Face's cache at once, or else only the files that we read do."""
 
 import json
 import re
@@ -51,7 +51,7 @@ class HubUnreachableError(ModelUnavailableError):
 
 
 def snapshot(name: str, revision: str | None, is_causal: bool = False) -> Path:
-    """``is_causal`` if a fit has found it so. Else the cache may hold part of a sentence model."""
+    """Return a model's folder. Unless it ``is_causal``, the cache may hold only a part of it."""
     if (folder := _snapshots.get((name, revision))) and folder.is_dir():
         return folder
     folder = _cached(name, revision)
@@ -68,11 +68,13 @@ def snapshot(name: str, revision: str | None, is_causal: bool = False) -> Path:
 
 
 def is_on_disk(name: str) -> bool:
+    """Tell whether the cache holds all of a model that we would fetch."""
     folder = _cached(name, None)
     return folder is not None and (_is_whole(folder) or _was_fetched_to_generate(folder))
 
 
 def weight_files(folder: Path) -> list[str]:
+    """Return the names of a model's weight files, which may be shards."""
     if (folder / WEIGHTS).exists() or not (folder / INDEX).exists():
         return [WEIGHTS]
     index = json.loads((folder / INDEX).read_text(encoding="utf-8"))

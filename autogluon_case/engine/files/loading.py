@@ -1,4 +1,4 @@
-"""Reads tokenizers, configurations and weights. Remote code and pickled weights stay off."""
+"""transformers loads a model's parts here. Remote code and pickled weights stay off."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _WRAPPED_BACKBONE = (
 
 @contextmanager
 def reading(source: ModelSource) -> Iterator[str]:
-    """The model's folder, with transformers' load reports off and its errors explained."""
+    """Yield the model's folder, with transformers' load reports off and its errors explained."""
     guard_forks()
     from safetensors import SafetensorError
     from transformers.utils import logging
@@ -79,6 +79,7 @@ def _missing_weights() -> Iterator[set[str]]:
 @lru_cache(maxsize=16)
 @locked  # transformers imports lazily, which two threads cannot do at once.
 def load_tokenizer(source: ModelSource) -> Any:
+    """Load a model's tokenizer, once in a process."""
     from transformers import AutoTokenizer
 
     with reading(source) as folder:
@@ -88,6 +89,7 @@ def load_tokenizer(source: ModelSource) -> Any:
 @lru_cache(maxsize=16)
 @locked
 def load_config(source: ModelSource) -> Any:
+    """Load a model's configuration, once in a process."""
     from transformers import AutoConfig
 
     with reading(source) as folder:
@@ -95,18 +97,19 @@ def load_config(source: ModelSource) -> Any:
 
 
 def text_config(source: ModelSource) -> Any:
+    """Return the configuration of the text model, which may lie inside a multimodal one."""
     return load_config(source).get_text_config()
 
 
 def is_plain(source: ModelSource) -> bool:
-    """Its weights are those of its type's layers, so they may be loaded in part."""
+    """Tell whether its weights are those of its type's layers, and so may be loaded in part."""
     configs = (load_config(source), text_config(source))
     quantised = any(getattr(config, "quantization_config", None) for config in configs)
     return not quantised and not (source.folder() / "adapter_config.json").exists()
 
 
 def shortened(config: Any, layers: int) -> dict[str, Any]:
-    """The settings that leave a model with its first layers."""
+    """Return the settings that leave a model with its first layers."""
     kinds = getattr(config, "layer_types", None)
     return {"num_hidden_layers": layers} | ({"layer_types": kinds[:layers]} if kinds else {})
 
@@ -115,7 +118,7 @@ def shortened(config: Any, layers: int) -> dict[str, Any]:
 def load_model(
     source: ModelSource, dtype: torch.dtype, *, head: bool = False, layers: int | None = None
 ) -> Any:
-    """The text model on the CPU, with its language-model head if asked.
+    """Load the text model on the CPU, with its language-model head if asked.
 
     Of a plain checkpoint only that is read, and only its first ``layers``. Any other is loaded
     whole, exactly as transformers would for generating text.

@@ -1,4 +1,4 @@
-"""A model as it runs: the arrays and settings that a bundle holds in place of its checkpoint."""
+"""A bundle holds a model as it runs, in arrays and settings, in place of its checkpoint."""
 
 import json
 from collections.abc import Mapping
@@ -27,12 +27,12 @@ class Prepared(NamedTuple):
 
 
 def is_held(source: ModelSource, name: str) -> bool:
-    """By a bundle that lies where the model is looked for."""
+    """Tell whether a bundle with this part lies where the model is looked for."""
     return any(_path(Path(place), name).exists() for place in source.places)
 
 
 def read(source: ModelSource, name: str, framework: str = "np") -> Prepared | None:
-    """With ``framework="pt"``, the arrays are tensors that map the file into memory."""
+    """Read a prepared part. With ``framework="pt"``, its tensors map the file into memory."""
     if not (path := _path(source.folder(), name)).exists():
         return None
     with safe_open(path, framework) as file:
@@ -41,11 +41,12 @@ def read(source: ModelSource, name: str, framework: str = "np") -> Prepared | No
 
 
 def under(stem: object, arrays: Arrays) -> dict[str, Any]:
+    """Prefix each array's name with ``stem``."""
     return {f"{stem}.{name}": array for name, array in arrays.items()}
 
 
 def part(stem: object, arrays: Arrays) -> dict[str, Any]:
-    """Undoes ``under``."""
+    """Undo ``under``."""
     start = f"{stem}."
     return {name[len(start) :]: a for name, a in arrays.items() if name.startswith(start)}
 

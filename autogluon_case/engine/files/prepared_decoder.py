@@ -1,4 +1,4 @@
-"""A Llama-type decoder in int8 and its primed prefixes, to a bundle's arrays and back."""
+"""A Llama-type decoder in int8 and its primed prefixes go to a bundle's arrays, and back."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -43,7 +43,7 @@ class _Recorded(PrefixAttention):
 
 
 def prepare(decoder: SharedPrefixDecoder, contexts: Sequence[Sequence[Row]]) -> Prepared:
-    """Each context's main prefix is held primed. Of a spare one, only the first token is."""
+    """Return the arrays to store: each main prefix primed, and a spare one's first token."""
     arrays = {"final_norm": decoder.final_norm, "inv_freq": decoder.rotary.inv_freq}
     for number, layer in enumerate(decoder.layers):
         mlp = layer.parts["mlp"]
@@ -75,7 +75,7 @@ def prepare(decoder: SharedPrefixDecoder, contexts: Sequence[Sequence[Row]]) -> 
 def restore(
     held: Prepared, tokens: TokenTable
 ) -> tuple[SharedPrefixDecoder, dict[tuple[int, ...], Prefix]]:
-    """Nothing is rounded, calibrated or checked."""
+    """Rebuild the decoder. Nothing is rounded, calibrated or checked."""
     arrays, settings, layers = held.arrays, held.settings, list[Layer]()
     while own := part(len(layers), arrays):
         plain = partial(_map, own)

@@ -1,4 +1,4 @@
-"""Where a model's files are, pinned so that they cannot change under a fitted estimator."""
+"""A source pins a model's files, so that they cannot change under a fitted estimator."""
 
 from __future__ import annotations
 
@@ -107,6 +107,7 @@ class ModelSource:
 
 
 def files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """Return the files in ``folder`` that match any of the patterns, in order."""
     return sorted({path for pattern in patterns for path in folder.glob(pattern) if path.is_file()})
 
 
@@ -120,6 +121,7 @@ def _fingerprint(folder: Path, patterns: Iterable[str]) -> str:
 
 
 def file_hash(path: Path) -> bytes:
+    """Return the hash of a file's content, which is read again only after it changes."""
     stat = path.stat()
     return _file_hash(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 

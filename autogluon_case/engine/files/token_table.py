@@ -1,4 +1,4 @@
-"""A model's token embeddings: in floats, or in a byte each, with a scale for every token."""
+"""A model's token embeddings are held in floats, or in bytes with a scale for every token."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,13 +30,14 @@ class TokenTable(NamedTuple):
 
 
 def has_table(source: ModelSource) -> bool:
-    """One that ``token_table`` can read."""
+    """Tell whether ``token_table`` can read a model's embeddings."""
     return checkpoint.is_direct(source) and _key(source) is not None
 
 
 @lru_cache(maxsize=4)
 @locked
 def token_table(source: ModelSource, in_int8: bool) -> TokenTable:
+    """Load a model's token embeddings, from its bundle or its checkpoint."""
     if in_int8 and (held := prepared.read(source, NAME)):
         return TokenTable(**held.arrays)
     stored = checkpoint.weights_of(source)[str(_key(source))]

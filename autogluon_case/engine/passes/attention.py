@@ -1,4 +1,4 @@
-"""Attention of many rows to one prefix, whose keys and values are held once.
+"""Many rows attend to one prefix, whose keys and values are held once.
 
 Queries are (tokens, key heads, queries per key head, width). Keys and values are
 (tokens, key heads, width). Queries and keys come already scaled.

@@ -1,4 +1,4 @@
-"""A loaded causal model: rows of token ids in, vectors out."""
+"""A backbone is a loaded causal model, which turns rows of token ids into vectors."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

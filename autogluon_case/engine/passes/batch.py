@@ -1,4 +1,4 @@
-"""Rows laid end to end, without padding."""
+"""A batch lays its rows end to end, without padding."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar

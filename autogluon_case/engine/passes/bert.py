@@ -1,4 +1,4 @@
-"""BERT's forward pass in int8. Texts lie end to end, and none changes another's result."""
+"""This is BERT's pass in int8. Texts lie end to end, and none changes another's result."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

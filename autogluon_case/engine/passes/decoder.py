@@ -1,4 +1,4 @@
-"""The shared-prefix forward pass for Llama-like decoders, on transformers' weights."""
+"""This is the shared-prefix pass for Llama-like decoders, on transformers' weights."""
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
@@ -26,6 +26,7 @@ Prefix = list[PrefixAttention]
 
 
 def is_supported(config: Any) -> bool:
+    """Tell whether this decoder can run a model of that configuration."""
     if config.model_type not in _ARCHITECTURES:
         return False
     rope = config.rope_parameters

@@ -1,4 +1,4 @@
-"""Other architectures: transformers' own forward pass, on a copy of the cache per batch."""
+"""Other architectures run transformers' own pass, on a copy of the cache for each batch."""
 
 import copy
 import inspect

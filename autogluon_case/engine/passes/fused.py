@@ -1,4 +1,4 @@
-"""Attention on any device, through torch's fused kernels.
+"""torch's fused kernels compute attention on any device.
 
 Each row attends to itself, and all tokens attend to the prefix. The two results are weighed by
 their softmax sums, so no score between two rows is computed. On CUDA the memory-efficient kernel
@@ -22,7 +22,7 @@ def attend(
     batch: Batch,
     window: int | None,
 ) -> Tensor:
-    """``prefix`` holds keys and values as (2, key heads, tokens, width)."""
+    """Attend to each row and to the ``prefix``, which is (2, key heads, tokens, width)."""
     where = query.device, query.dtype
     grid, slots = batch.kept(_indices, query.device)
     keys, values = (part[:, :, None].expand_as(query) for part in (key, value))
@@ -55,6 +55,7 @@ def _softmax_attention(*parts: Tensor, mask: Tensor | None) -> tuple[Tensor, Ten
 
 
 def by_hand(*parts: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return attention's output and its log-sum-exp, where no fused kernel gives both."""
     query, key, value = parts
     scores = (query @ key.mT).float() + (0 if mask is None else mask)
     return scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1)

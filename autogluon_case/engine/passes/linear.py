@@ -1,4 +1,4 @@
-"""A frozen linear map that uses oneDNN's packed weights and fused follow-ups where it can."""
+"""A frozen linear map uses oneDNN's packed weights and fused follow-ups where it can."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,6 +17,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
+    """Tell whether oneDNN can pack weights of this type on this device."""
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     # Packed kernels are only tested on x86.
@@ -50,6 +51,7 @@ class Linear:
 
 
 def normalise(x: Tensor, eps: float, weight: Tensor | None = None) -> Tensor:
+    """Return the RMS norm of ``x``, in float32."""
     x = x.float()
     scale = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
     x = x * scale.square_().div_(x.shape[-1]).add_(eps).rsqrt_()

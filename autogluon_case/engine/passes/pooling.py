@@ -1,4 +1,4 @@
-"""Takes a read-out from hidden states."""
+"""Pooling takes a read-out from hidden states."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +13,7 @@ from autogluon_case.engine.passes.readout import Query, Readout
 def pool(
     readout: Readout, states: dict[int, Tensor], batch: Batch, queries: Sequence[Query]
 ) -> Tensor:
+    """Return each row's vector, from the states of the layers that the read-out names."""
     blocks, by_row = [], cache(lambda layer: states[layer][batch.grid])
     for layer, pooling in readout.taps:
         state = states[layer]

@@ -1,4 +1,4 @@
-"""Which hidden states make up a row's vector."""
+"""A read-out says which hidden states make up a row's vector."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Rows of token ids, and the order in which they are batched."""
+"""Rows of token ids are ordered so that a batch wastes little."""
 
 from collections.abc import Sequence
 from itertools import pairwise, starmap
@@ -7,16 +7,17 @@ Row = Sequence[int]
 
 
 def batching_order(row: Row) -> tuple[int, tuple[int, ...]]:
-    """By length, to within a factor of two, then so that rows which open alike are neighbours."""
+    """Return a sort key: the length to within a factor of two, and then the row's opening."""
     return len(row).bit_length(), tuple(row)
 
 
 def count_tokens(rows: Sequence[Row], share: bool) -> int:
-    """As one batch would hold them."""
+    """Count the rows' tokens as one batch would hold them."""
     pairs = pairwise(sorted(rows, key=batching_order)) if share else ()
     return sum(map(len, rows)) - sum(starmap(common_start, pairs))
 
 
 def common_start(one: Row, other: Row) -> int:
+    """Count the tokens with which two rows both open."""
     differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differences, min(len(one), len(other)))

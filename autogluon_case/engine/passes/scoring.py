@@ -1,4 +1,4 @@
-"""Log-probabilities of alternative endings, with each row read once for all of them."""
+"""Alternative endings get their log-probabilities from one reading of each row."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Checks a model as it loads: a few tokens through transformers' own pass, and through ours."""
+"""As a model loads, a few tokens go through transformers' own pass and through ours."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class MismatchError(ValueError):
 
 
 def check_causal(model: Any) -> None:
-    """In any dtype, a token's state must be the very same whatever follows it."""
+    """Raise unless a token's state is the very same whatever follows it, in any dtype."""
     ids = (torch.tensor([_PREFIX + ending], device=model.device) for ending in (_ROW, _ROW[::-1]))
     one, other = (model(input_ids=row).last_hidden_state[0, : len(_PREFIX)] for row in ids)
     # Experts round differently as other tokens join them. The general path has its own check.
@@ -27,7 +27,7 @@ def check_causal(model: Any) -> None:
 
 
 def own_states(model: Any, depth: int, is_final: bool) -> Tensor:
-    """What ``check_states`` expects after ``depth`` layers."""
+    """Return the states that ``check_states`` expects after ``depth`` layers."""
     kinds = {type(m) for m in model.layers[:depth].modules() if hasattr(m, "in_features")}
     if kinds != {torch.nn.Linear} or getattr(model.config, "quantization_config", None):
         raise MismatchError("its layers are adapted or quantised")
@@ -42,6 +42,7 @@ def own_states(model: Any, depth: int, is_final: bool) -> Tensor:
 
 
 def check_states(decoder: Any, depth: int, expected: Tensor) -> None:
+    """Raise unless our decoder gives the states that transformers does."""
     found = decoder.states(decoder.prime([_PREFIX])[0], Batch([_ROW]), [depth])[depth]
     if _distance(found, expected) > (1e-3 if expected.dtype == torch.float32 else 0.15):
         raise MismatchError("its forward pass is not the usual one of its type")

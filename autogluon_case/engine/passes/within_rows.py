@@ -1,4 +1,4 @@
-"""Causal attention within rows on a CPU, for just the tokens that ask and with no padding."""
+"""On a CPU, causal attention within rows runs for just the tokens that ask, with no padding."""
 
 from collections.abc import Callable
 from functools import cache
@@ -13,7 +13,7 @@ _AT_ONCE = 4  # Keys, so that a query is read once for several.
 
 @cache
 def attention(width: int) -> Callable[..., f32]:
-    """Compiled for one width of head, so that its loops unroll."""
+    """Return the loop, compiled for one width of head so that it unrolls."""
 
     @compiled
     def attend(

@@ -1,4 +1,4 @@
-"""BERT's steps between its matmuls. Each takes the products of one, with every token's scale."""
+"""These loops run between BERT's matmuls. Each takes one's products, and every token's scale."""
 
 from typing import Any
 
@@ -59,7 +59,7 @@ def attend(
     width: int,
     output: np.ndarray,
 ) -> None:
-    """Within each text, whose tokens lie between two ``ends``. A head is ``width`` wide."""
+    """Attend within each text, which lies between two ``ends``. A head is ``width`` wide."""
     whole, padded = output.shape[1], longest + -longest % LANES
     queries, keys = np.zeros((longest + _ROWS, width), f32), np.zeros((width, padded), f32)
     values, scores = np.zeros((longest, width), f32), np.zeros((_ROWS, padded), f32)
@@ -115,7 +115,7 @@ def add_and_normalise(
     eps: float,
     x: np.ndarray,
 ) -> None:
-    """Layer norm of their sum with ``x``, into ``x``. ``norm`` has its weights, then its bias."""
+    """Write the layer norm of their sum with ``x`` into ``x``. ``norm`` is weights, then bias."""
     width = x.shape[1]
     for token in range(len(x)):
         total, square, scale = f32(0), f32(0), step[token]

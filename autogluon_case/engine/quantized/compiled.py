@@ -1,4 +1,4 @@
-"""What our own CPU loops share. numba compiles them with the LLVM that it ships."""
+"""numba compiles our own CPU loops, with the LLVM that it ships."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +17,7 @@ _LOG_2 = float(np.log(2))
 
 
 def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a loop at its first call, and cache it on disk where that is possible."""
     with _compiling():
         loop: Any = numba.njit(nogil=True, fastmath=_FREEDOMS, error_model="numpy")(function)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles.
@@ -49,7 +50,7 @@ def _compiling() -> Iterator[None]:
 
 @compiled
 def exp(x: f32) -> f32:
-    """Of ``x`` held within ±60. The library's would take one number of a loop at a time."""
+    """Return the exponential of ``x`` held within ±60. The library's would not vectorise."""
     twos = min(max(x, f32(-60)), f32(60)) * f32(1 / _LOG_2)
     whole = np.floor(twos + f32(0.5))
     t = (twos - whole) * f32(_LOG_2)

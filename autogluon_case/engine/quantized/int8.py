@@ -1,4 +1,4 @@
-"""Linear maps in 8-bit integers. Every token has a scale of its own.
+"""These linear maps work in 8-bit integers. Every token has a scale of its own.
 
 A few channels of a model's activations are far larger than the rest, which would round to zero.
 So part of each channel's size moves into the weights, and a Hadamard matrix then mixes each block
@@ -37,7 +37,7 @@ _CALIBRATION_TOKENS = 192
 
 @cache
 def has_kernels() -> bool:
-    """And they are exact on the worst input that we give them."""
+    """Tell whether torch has int8 kernels here that are exact on the worst input we give them."""
     if not can_pack(torch.device("cpu"), torch.float32):
         return False
     weight = torch.full((BLOCK, BLOCK), ZERO // 2, dtype=torch.int8)
@@ -152,7 +152,7 @@ class Gated(Quantized):
 
 
 def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Quantized:
-    """``sample`` is some of the part's input."""
+    """Return a part in int8, calibrated on a ``sample`` of its input."""
     if isinstance(part, FeedForward):
         both = Map.of([part.gate, part.up], sample, part.eps)
         return Gated(both, Map.of([part.down], part.hidden(sample)), part.activation == "gelu")
@@ -177,7 +177,7 @@ class _Module(torch.nn.Module):
 
 
 def convert_layers(model: Any, layers: torch.nn.Module, most_tokens: int) -> None:
-    """Turns the linear maps in ``layers``, a part of transformers' ``model``, to int8."""
+    """Turn the linear maps in ``layers``, a part of transformers' ``model``, to int8."""
     for name, module in list(layers.named_modules()):
         if isinstance(module, torch.nn.Linear):
             layers.set_submodule(name, _Module(module))
@@ -186,7 +186,7 @@ def convert_layers(model: Any, layers: torch.nn.Module, most_tokens: int) -> Non
 
 
 def calibration_ids(vocabulary: int) -> list[int]:
-    """Random tokens show which channels are large as well as text does, in any language."""
+    """Return random tokens, which show the large channels as well as text does, in any language."""
     common = max(vocabulary // 4, 1)  # Most vocabularies are in order of frequency.
     return np.random.RandomState(0).randint(common, size=_CALIBRATION_TOKENS).tolist()
 

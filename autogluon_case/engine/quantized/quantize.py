@@ -1,4 +1,4 @@
-"""Loops that take a token from floats to 8-bit steps while it is in the core's cache.
+"""These loops take a token from floats to 8-bit steps while it is in the core's cache.
 
 In torch each of their steps is a pass over a whole batch, and together those take as long as the
 matmuls.
@@ -69,7 +69,7 @@ def quantize_rows(
     step: np.ndarray,
     mean_square: np.ndarray,
 ) -> None:
-    """Fills ``steps``, and for each token ``step`` and ``mean_square``."""
+    """Fill ``steps``, and for each token ``step`` and ``mean_square``."""
     row = np.zeros(len(smoothing) + -len(smoothing) % BLOCK, f32)
     for token in range(len(x)):
         square = f32(0)
@@ -90,7 +90,7 @@ def quantize_activated(
     block: int,
     steps: np.ndarray,
 ) -> None:
-    """The same for ``activation(gate)``, times ``up`` if those products lie beside the gate's.
+    """Quantise ``activation(gate)``, times ``up`` if those products lie beside the gate's.
 
     ``step`` comes with the products' scales, and leaves with those of ``steps``.
     """

@@ -1,4 +1,4 @@
-"""Runs rows in batches that suit the device, side by side, and halves them if memory runs out."""
+"""Rows run side by side in batches that suit the device, which are halved if memory runs out."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -75,7 +75,7 @@ class Batcher:
 def split_into_batches(
     rows: Sequence[Row], budget: int, layout: Layout, room: int = 0
 ) -> Iterator[list[int]]:
-    """Row numbers in batches of at most ``budget`` tokens, or of one longer row.
+    """Return row numbers in batches of at most ``budget`` tokens, or of one longer row.
 
     ``room`` is the budget that memory allows, if that is larger.
     """

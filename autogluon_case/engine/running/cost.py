@@ -1,4 +1,4 @@
-"""How long a back end would take, from a short trial."""
+"""A short timed pass tells how long a back end would take."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -34,7 +34,7 @@ class Speed(NamedTuple):
 def measure(
     backend: Backend, prefix: Row, items: Sequence[Any], timer: Timer, in_full: bool = False
 ) -> Speed:
-    """Unless ``in_full``, a few layers are timed in the place of all."""
+    """Time a back end on some items. Unless ``in_full``, a few layers stand for all."""
     timed = backend if in_full else backend.for_timing()
     tokens = np.array(timed.count_tokens(items))
     # Neighbours in batching order, around the typical token: as in the real work, batches are even.

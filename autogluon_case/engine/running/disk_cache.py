@@ -1,4 +1,4 @@
-"""Vectors in an SQLite file, so that a killed or repeated run goes on where it stopped."""
+"""Vectors are kept in an SQLite file, so that a killed or repeated run goes on where it stopped."""
 
 import hashlib
 import logging

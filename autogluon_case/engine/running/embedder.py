@@ -1,4 +1,4 @@
-"""Computes each distinct (prefix, item) once, from the caches, this process or Ray."""
+"""Each distinct item is embedded once for a prefix: from the caches, in this process or on Ray."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Device and dtype choices."""
+"""This module chooses the device and the dtype."""
 
 import os
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ _DTYPES = {
 
 
 def choose_device(name: str) -> torch.device:
+    """Return the device of that name, or for ``"auto"`` the best one that is present."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if _has_mps() else "cpu"
     try:
@@ -29,6 +30,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def is_present(name: str) -> bool:
+    """Tell whether this machine has the device."""
     kind, _, index = name.partition(":")
     if kind == "cuda":
         return int(index or 0) < torch.cuda.device_count()
@@ -36,7 +38,7 @@ def is_present(name: str) -> bool:
 
 
 def if_present(name: str) -> str:
-    """So that what was saved on a GPU still opens without one."""
+    """Fall back from an absent device, so that what was saved on a GPU opens without one."""
     return name if is_present(name) else "auto"
 
 
@@ -59,7 +61,7 @@ def choose_dtype(name: str | torch.dtype, device: torch.device) -> torch.dtype:
 
 
 def is_faster_in_int8(device: torch.device) -> bool:
-    """Attention stays in float32, which may cost more than int8 saves beside AMX's bfloat16."""
+    """Tell whether int8 pays. Its attention in float32 may lose to AMX's bfloat16."""
     if device.type != "cpu" or not has_kernels():
         return False
     return choose_dtype("auto", device) == torch.float32 or not torch.cpu._is_amx_tile_supported()
@@ -72,13 +74,13 @@ def _has_bfloat16_instructions() -> bool:
 
 
 def free_bytes_of(card: torch.device | int) -> int:
-    """With what torch keeps from earlier work, which the driver counts as taken."""
+    """Return a card's free memory, with what torch keeps and the driver counts as taken."""
     spare = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
     return torch.cuda.mem_get_info(card)[0] + spare
 
 
 def spread_layers(layer_bytes: list[int], free_bytes: Iterable[int], reserved: int) -> list[int]:
-    """The card of each layer: fill cards in turn, leaving a quarter of each for the work.
+    """Return each layer's card. Cards fill in turn, and a quarter of each is left for the work.
 
     ``reserved`` is what the first card holds besides layers.
     """
@@ -97,7 +99,7 @@ def spread_layers(layer_bytes: list[int], free_bytes: Iterable[int], reserved: i
 
 
 def batch_tokens(device: torch.device, width: int) -> int:
-    """Tokens per batch: what stays in a CPU's cache, or what a GPU's free memory allows."""
+    """Return a batch's tokens: what stays in a CPU's cache, or what a GPU's free memory allows."""
     if device.type != "cuda":
         return 2048
     bytes_per_token = 160 * width  # Activations, and attention's padded copies of them.

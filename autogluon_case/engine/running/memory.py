@@ -1,4 +1,4 @@
-"""What the process holds of models and vectors, and giving it back."""
+"""This module holds the process's models and vectors, and gives their memory back."""
 
 import ctypes
 import gc
@@ -41,6 +41,7 @@ vectors: LRUCache[bytes, np.ndarray] = LRUCache(
 
 @locked
 def release() -> None:
+    """Drop every model, tokenizer and cached vector."""
     vectors.clear()
     loading.load_tokenizer.cache_clear()  # It remembers the words that it has read.
     checkpoint.own_tokenizer.cache_clear()
@@ -51,7 +52,7 @@ def release() -> None:
 
 @locked
 def leave_gpus() -> None:
-    """For the models that train next. Vectors stay, and the weights load again when needed."""
+    """Free the GPUs for the models that train next. The weights load again when needed."""
     if _gpus_in_use():
         _unload()
 

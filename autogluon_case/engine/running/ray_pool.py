@@ -1,4 +1,4 @@
-"""Embedding on Ray actors."""
+"""Ray's actors share out the embedding."""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
-    """That search is about a third of the time."""
+    """Pause the garbage collector, whose search is about a third of an import's time."""
     if was_on := gc.isenabled():  # Else another thread may be about to turn it on.
         gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""How many threads work may take. It holds for torch too, without importing it."""
+"""This module limits the threads that work may take, torch's too, without importing it."""
 
 import os
 import sys
@@ -17,13 +17,13 @@ _most = ContextVar("most threads", default=0)  # Within a limit, under which tor
 
 @locked  # A new thread would else inherit the workers' count of one, and keep it.
 def count_threads() -> int:
-    """Libraries count the machine's cores. A container may have the time of only a few."""
+    """Count the threads to use. A container may have the time of only a few of the cores."""
     return min(_count_unlimited(), _most.get() or joblib.cpu_count())
 
 
 @contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
-    """For torch, BLAS and the tokenizers, whose pool can only be on or off."""
+    """Limit the threads of torch, BLAS and the tokenizers, whose pool can only be on or off."""
     count, before = min(count or sys.maxsize, count_threads()), _count_unlimited()
     with ExitStack() as undo:
         undo.callback(_most.reset, _most.set(count))

@@ -1,4 +1,4 @@
-"""One single-threaded task for each core.
+"""Each core runs one single-threaded task.
 
 Threads that share a small matmul wait for each other at its end. When other work takes one's core,
 all stand still, thousands of times a second.
@@ -19,17 +19,19 @@ _WIDE = 1536  # From this width a matmul is long enough to share, and a lone tas
 
 
 def count(device: torch.device, width: int) -> int:
+    """Return how many batches should run side by side."""
     return count_threads() if device.type == "cpu" and width < _WIDE else 1
 
 
 def in_turn(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Map ``work`` over the items in this thread, with no gradients."""
     with torch.inference_mode():
         return [work(item) for item in items]
 
 
 @contextmanager
 def side_by_side(workers: int) -> Iterator[Map]:
-    """Gives a ``map``. The threads end with the block, so none is there to be lost in a fork."""
+    """Yield a ``map``. The threads end with the block, so none is there to be lost in a fork."""
     if workers == 1:
         yield in_turn
         return

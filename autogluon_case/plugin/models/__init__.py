@@ -1,0 +1,1 @@
+"""These are our models for AutoGluon."""

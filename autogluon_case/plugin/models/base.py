@@ -1,4 +1,4 @@
-"""Makes an AutoGluon model of a head."""
+"""``HeadModel`` makes an AutoGluon model of a head."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ _FIRST_LEVELS_SEED = 1  # So the folds are those of the models beside it.
 
 
 def skip(reason: str) -> Exception:
-    """AutoGluon reports this kind of error in one line, and goes on."""
+    """Return an error that AutoGluon reports in one line before it goes on."""
     return ConstraintViolationError(reason, reason=reason)
 
 

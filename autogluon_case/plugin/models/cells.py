@@ -1,4 +1,4 @@
-"""CELL-MLP, CELL-RESNET and CELL-FT."""
+"""CELL-MLP, CELL-RESNET and CELL-FT are networks on each cell's embedding."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""AutoGluon's weighted ensemble, kept near the probe unless the validation rows show better.
+"""AutoGluon's weighted ensemble is kept near the probe, unless the validation rows show better.
 
 The probe is a blend already, and mostly the best model. Weights that are chosen freely on a few
 hundred rows follow their luck, and the ensemble then scores under it.

@@ -1,4 +1,4 @@
-"""CASE-TABICL and CASE-TABPFN: AutoGluon's wrappers, kept from the n-gram flood and on time."""
+"""CASE-TABICL and CASE-TABPFN are AutoGluon's wrappers, kept from the n-grams and on time."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""CASE-PROBE: the probe as an AutoGluon model."""
+"""CASE-PROBE is the probe as an AutoGluon model."""
 
 import logging
 from typing import Any

@@ -1,4 +1,4 @@
-"""AutoGluon's own models, mended for a fit with our columns. They keep the stock names.
+"""These are AutoGluon's own models under their own names, mended for a fit with our columns.
 
 Each is registered under a key of its own, but a portfolio lists it under the stock model's key.
 """

@@ -1,4 +1,4 @@
-"""The one way into AutoGluon, and the only package that uses its private names.
+"""This package is the one way into AutoGluon, and alone uses its private names.
 
 AutoGluon tells a feature generator neither the class names, nor which rows are held out, nor its
 limits, and lets it add no model. So importing this package wraps a few of its methods, which give a

@@ -1,4 +1,4 @@
-"""Wrapping AutoGluon's methods, and reaching into a predictor."""
+"""These functions wrap AutoGluon's methods, and reach into a predictor."""
 
 import copy
 import functools
@@ -20,7 +20,7 @@ Stock = Callable[..., Any]
 
 
 def wraps(owner: Any, name: str) -> Callable[[Wrapper], Wrapper]:
-    """The function runs in place of ``owner.name``, and gets that as its first argument."""
+    """Run the decorated function in place of ``owner.name``, which is its first argument."""
 
     def install(wrapper: Wrapper) -> Wrapper:
         current = getattr(owner, name)
@@ -45,11 +45,12 @@ def mixed(ours: type, stock: type) -> type:
 
 
 def generator_of(predictor: TabularPredictor) -> AbstractFeatureGenerator:
+    """Return a predictor's fitted feature generator."""
     return predictor._learner.feature_generator
 
 
 def with_generator(predictor: TabularPredictor, generator: Any) -> TabularPredictor:
-    """A shallow copy whose features come from ``generator``."""
+    """Return a shallow copy whose features come from ``generator``."""
     other = copy.copy(predictor)
     other._learner = copy.copy(predictor._learner)
     other._learner.feature_generator = generator
@@ -57,10 +58,12 @@ def with_generator(predictor: TabularPredictor, generator: Any) -> TabularPredic
 
 
 def folds_of(model: Any) -> list[Any]:
+    """Return the models in a bag, or a list of the one model."""
     return [*map(model.load_child, model.models)] if hasattr(model, "models") else [model]
 
 
 def probe_of(predictor: TabularPredictor) -> CASEProbeModel | None:
+    """Return a predictor's probe, if it has one."""
     return first_probe(predictor._trainer)
 
 
@@ -78,7 +81,7 @@ def first_probe(trainer: Any) -> CASEProbeModel | None:
 
 
 def places_in(predictor: TabularPredictor, rows: pd.DataFrame) -> np.ndarray | None:
-    """Each row's group or time, if the fit was told of any and the rows have that column."""
+    """Return each row's group or time, if the fit was told of any and the rows have the column."""
     learner = predictor._learner
     splits = Splits(getattr(learner, "case_structure", None), rotates_groups=False)
     with suppress(KeyError):
@@ -87,6 +90,6 @@ def places_in(predictor: TabularPredictor, rows: pd.DataFrame) -> np.ndarray | N
 
 
 def our_models(trainer: Any) -> dict[str, Any]:
-    """The class of each, by its name. A bag counts as its folds."""
+    """Return the class of each of our models by its name. A bag counts as its folds."""
     types = trainer.get_models_attribute_dict("type_inner")
     return {name: kind for name, kind in types.items() if portfolio.is_ours(kind)}

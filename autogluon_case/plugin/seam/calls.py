@@ -1,4 +1,4 @@
-"""Finds our generator in a call of the constructor or of ``fit``, and sets the fit up."""
+"""These wrappers find our generator in a call of the constructor or ``fit``, and set it up."""
 
 import copy
 import inspect
@@ -22,6 +22,7 @@ _FIT = inspect.signature(TabularPredictor.fit)
 
 @wraps(TabularPredictor, "__init__")
 def take_generator(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None:
+    """Keep a ``feature_generator`` of ours for the fit, since the constructor rejects it."""
     if outermost(kwargs.get("feature_generator")):
         predictor._given_generator = kwargs.pop("feature_generator")
     if "label_count_threshold" in (kwargs.get("learner_kwargs") or {}):
@@ -31,6 +32,7 @@ def take_generator(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> N
 
 @wraps(TabularPredictor, "fit")
 def fit(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> Any:
+    """Fit with our learner and trainer, if the call has one of our generators."""
     given = dict(zip(list(_FIT.parameters)[1:-1], args, strict=False)) | kwargs
     if getattr(predictor, "_given_generator", None) is not None:
         given.setdefault("feature_generator", predictor._given_generator)
@@ -51,6 +53,7 @@ def fit(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> Any:
 
 @apply_presets(tabular_presets_dict, tabular_presets_alias)
 def with_presets(**options: Any) -> dict[str, Any]:
+    """Return the options with AutoGluon's presets applied."""
     return options
 
 

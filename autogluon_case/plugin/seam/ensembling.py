@@ -1,4 +1,4 @@
-"""How a trainer makes its ensemble and chooses its best model, where the probe is among them."""
+"""A trainer with a probe makes its ensemble and chooses its best model here."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What one call of ``fit`` with our generator has been told, and what it has found so far."""
+"""A job holds what one call of ``fit`` has been told, and what it has found so far."""
 
 from dataclasses import dataclass, field
 from typing import Any

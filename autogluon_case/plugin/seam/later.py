@@ -1,4 +1,4 @@
-"""What is done with a fitted predictor: loading, serving, deploying and refitting it."""
+"""These wrappers load, serve, deploy and refit a fitted predictor."""
 
 import copy
 from pathlib import Path
@@ -23,7 +23,7 @@ from autogluon_case.plugin.seam.trainer import CASETrainer
 
 @wraps(TabularPredictor, "_set_post_fit_vars")
 def find_models(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None:
-    """``load`` has begun before a pickle imports this package, but calls this afterwards."""
+    """Find a moved predictor's readers. ``load`` calls this after a pickle has imported us."""
     stock(predictor, *args, **kwargs)
     if (trainer := predictor._trainer) is not None and outermost(generator_of(predictor)):
         trainer.__class__ = mixed(CASETrainer, type(trainer))
@@ -33,6 +33,7 @@ def find_models(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> None
 
 @wraps(TabularPredictor, "persist")
 def persist(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> list[str]:
+    """Load the readers together with the models."""
     names = stock(predictor, *args, **kwargs)
     if outermost(generator_of(predictor)):
         serving.warm_up(predictor, generator_of(predictor), names)
@@ -41,6 +42,7 @@ def persist(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> list[str
 
 @wraps(TabularPredictor, "unpersist")
 def unpersist(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> list[str]:
+    """Free the readers once no model is held in memory."""
     names = stock(predictor, *args, **kwargs)
     if outermost(generator_of(predictor)) and not predictor.model_names(persisted=True):
         memory.release()
@@ -51,6 +53,7 @@ def unpersist(stock: Stock, predictor: Any, *args: Any, **kwargs: Any) -> list[s
 def deploy(
     stock: Stock, predictor: Any, path: str, *, return_clone: bool = False, **kwargs: Any
 ) -> Any:
+    """Make a clone that carries the weights of its readers."""
     has_ours = predictor.is_fit and (
         outermost(generator_of(predictor)) or our_models(predictor._trainer)
     )
@@ -72,7 +75,7 @@ def deploy(
 
 @wraps(abstract_trainer, "_detached_refit_single_full")
 def refit(stock: Stock, *, _self: Any, model: Any, kwargs: dict[str, Any], **options: Any) -> Any:
-    """AutoGluon copies a bag of one model, in place of a refit, even where there are new rows."""
+    """Refit a bag of one model on new rows, where AutoGluon would only copy it."""
     if kwargs.get("X_pseudo") is not None and model in our_models(_self):
         model = copy.copy(_self.load_model(model))
         if hasattr(model, "_bagged_mode"):

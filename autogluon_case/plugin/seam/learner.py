@@ -1,4 +1,4 @@
-"""While a learner fits: tells our generators their task, and sets the models and the validation."""
+"""As it fits, the learner tells our generators their task, and sets the models and validation."""
 
 import copy
 import logging

@@ -1,4 +1,4 @@
-"""Dynamic stacking. The real fit's features are made first, and its trials look their rows up.
+"""Under dynamic stacking the real fit's features are made first, and its trials look them up.
 
 So nothing is embedded twice, the embedding is not squeezed into the trials' quarter of the time,
 and a trial that fails leaves the real learner as it was.
@@ -22,6 +22,7 @@ _AS_GIVEN = ("X", "X_val", "X_unlabeled", "holdout_frac", "num_bag_folds", "num_
 def try_stacking(
     stock: Stock, predictor: Any, ag_fit_kwargs: dict[str, Any], **options: Any
 ) -> Any:
+    """Make the features once, and then run AutoGluon's trial of stacking."""
     learner, fit = predictor._learner, ag_fit_kwargs
     if not isinstance(learner, CASELearner):
         return stock(predictor, ag_fit_kwargs=fit, **options)

@@ -1,4 +1,4 @@
-"""What a trainer does otherwise beside the probe: it shares out the time, and refits."""
+"""Beside the probe, a trainer shares out the time among the models, and refits them."""
 
 import logging
 from typing import Any

@@ -1,1 +1,1 @@
-"""The ways in which a column is understood. Each is judged at fit, and saved in the spec."""
+"""A reading is a way to understand a column. It is judged at fit, and saved in the spec."""

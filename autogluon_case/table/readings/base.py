@@ -1,4 +1,4 @@
-"""What a reading is, and the evidence that it is judged on."""
+"""This module defines a reading, and the evidence that one is judged on."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -117,11 +117,12 @@ class Values:
 
 
 def is_placeholder(text: str) -> bool:
+    """Tell whether a text is one of the words that exports write for a gap."""
     return len(text) < 20 and text.casefold() in _PLACEHOLDERS
 
 
 def agree(n_read: int, n_values: int) -> bool:
-    """Whether so many of a column's distinct values make it a column of their kind."""
+    """Tell whether so many of a column's distinct values make it a column of their kind."""
     strays = max(_MOST_STRAYS * n_values, _STRAY_WORDS * (n_read >= FEW_VALUES))
     return n_read > 0 and n_values - n_read <= strays
 
@@ -135,6 +136,7 @@ def span_of(values: np.ndarray) -> tuple[float, float] | None:
 
 
 def each_distinct(function: Callable[[str], Parsed], texts: Sequence[str]) -> list[Parsed]:
+    """Map ``function`` over the texts, and call it once for each distinct one."""
     found = {text: function(text) for text in set(texts)}
     return [found[text] for text in texts]
 
@@ -142,7 +144,7 @@ def each_distinct(function: Callable[[str], Parsed], texts: Sequence[str]) -> li
 def parse_cells(
     function: Callable[[str], Sequence[float] | float], cells: pd.Series, width: int, limit: int
 ) -> np.ndarray:
-    """``function`` gives ``width`` numbers. It is called once for each distinct text."""
+    """Return ``function``'s ``width`` numbers for each cell, with one call for each text."""
     texts = column_texts(cells, short=False, limit=limit)
     positions = {text: number for number, text in enumerate(dict.fromkeys(texts))}
     found = np.array([*map(function, map(str.strip, positions))], dtype=float)
@@ -150,6 +152,7 @@ def parse_cells(
 
 
 def with_texts(cells: pd.Series, texts: Sequence[object]) -> pd.Series:
+    """Return a column like ``cells`` that holds ``texts``, with gaps for the empty ones."""
     return pd.Series(
         [None if text == "" else text for text in texts], cells.index, object, cells.name
     )

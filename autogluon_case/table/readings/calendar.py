@@ -1,4 +1,4 @@
-"""The day and the time of day that one cell may mean. Each language's words come from Babel."""
+"""A cell may mean several days, and a time of day. Each language's words come from Babel."""
 
 import datetime
 import re
@@ -81,6 +81,7 @@ def _days(text: str) -> dict[str, Day]:
 
 
 def from_digits(fields: list[str], mark: str) -> dict[str, Day]:
+    """Return the day that a date's numeric fields give under each order."""
     if len(fields) == 2:  # "2021.04" is a number, and "2020-21" a season.
         month, year = sorted(fields, key=len)
         return valid({"": (year, month, 1)}) if len(year) == 4 and mark != "." else {}
@@ -93,6 +94,7 @@ def from_digits(fields: list[str], mark: str) -> dict[str, Day]:
 
 
 def valid(readings: dict[str, tuple[str, str | int, str | int]]) -> dict[str, Day]:
+    """Keep the orders whose year, month and day are in the calendar."""
     found = {}
     for order, (year, month, day) in readings.items():
         if len(year) in (2, 4) and len(str(day)) <= 2:

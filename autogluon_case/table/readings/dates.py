@@ -1,4 +1,4 @@
-"""Dates, in any common spelling.
+"""Dates are read in any common spelling.
 
 dateutil and pandas settle day against month cell by cell, and two-digit years by today's date. Here
 the column settles them once.

@@ -1,4 +1,4 @@
-"""Yes or no, in whichever dtype it comes."""
+"""A flag is yes or no, in whichever dtype it comes."""
 
 from dataclasses import dataclass
 from typing import Any

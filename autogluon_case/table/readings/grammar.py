@@ -1,4 +1,4 @@
-"""The one grammar of a quantity. It explains every character of a cell, or refuses the cell.
+"""The grammar of a quantity explains every character of a cell, or refuses the cell.
 
     cell = [bound] side [dash side] [bound]
     side = [sign] [words] [sign] number [words] {number [words]} [sign]
@@ -80,6 +80,7 @@ def split(text: str) -> tuple[tuple[str, ...], list[str]]:
 
 @lru_cache(maxsize=4096)
 def form_of(gaps: tuple[str, ...]) -> Form | None:
+    """Parse what stands around a cell's numbers. Return None if it is no quantity's form."""
     if len(gaps) < 2 or "\0" in "".join(gaps):
         return None
     text, sign = _IDLE.sub("", " ".join("\0".join(gaps).translate(_PLAIN).split())), 1

@@ -1,4 +1,4 @@
-"""Cells that hold many things: tags, and vectors."""
+"""These readings are for cells that hold many things: tags, and vectors."""
 
 import re
 from collections import Counter
@@ -123,7 +123,7 @@ class Tags(Reading):
 
 
 def are_grouped_ids(values: Values) -> bool:
-    """Such as 117,904,233. Among real numbers, a tenth of the groups would open with 0."""
+    """Tell whether the cells are ids such as 117,904,233, of which no group opens with 0."""
     cells = [re.split("[ ,]", text)[1:] for text in values.sample if _GROUPED.fullmatch(text)]
     groups = [group for cell in cells if len(cell) > 1 for group in cell]
     is_many = len(groups) >= max(_ENOUGH_GROUPS, len(values.sample) / 2)

@@ -1,4 +1,4 @@
-"""HTML and XML to their text.
+"""HTML and XML are reduced to their text.
 
 An HTML parser would swallow the rest of "x<y and z", and takes quadratic time on nested tags. So
 only what is surely a tag goes.
@@ -45,13 +45,13 @@ _CODE = re.compile(
 
 
 def holds_code(values: Values) -> bool:
-    """In such a column, a tag is part of what the cells say."""
+    """Tell whether a column holds source code, in which a tag is part of what a cell says."""
     codes = sum(_is_code(text[:_SAMPLE_CHARS]) for text in values.sample)
     return codes > _CODE_SHARE * len(values.sample)
 
 
 def without_markup(cells: pd.Series, keeps_links: bool) -> pd.Series:
-    """``cells`` itself, if none of them changes."""
+    """Return the cells' text, or ``cells`` itself if none of them changes."""
     values = cells.tolist()
     rows = [n for n, v in enumerate(values) if isinstance(v, str) and ("<" in v or "&" in v)]
     marked = [values[row] for row in rows]
@@ -90,6 +90,7 @@ def _without_tags(cell: str, keeps_links: bool) -> str | None:
 
 
 def may_have_links(cell: object) -> bool:
+    """Tell cheaply whether a cell is worth searching for links."""
     return isinstance(cell, str) and "href" in cell.lower()
 
 

@@ -1,4 +1,4 @@
-"""Numbers inside short text: "16 GB RAM", "ABV 14%", "12th Gen", "$50k - $70k"."""
+"""Measures are numbers inside short text: "16 GB RAM", "ABV 14%", "12th Gen", "$50k - $70k"."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""JSON objects, as text or as dicts. Each common key is read as a column would be."""
+"""Each common key of JSON objects, as text or as dicts, is read as a column would be."""
 
 import ast
 import json

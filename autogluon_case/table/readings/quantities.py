@@ -1,4 +1,4 @@
-"""Cells that are a quantity, however it is written: "$1.2M", "12,50", "<5", "20 - 30 min"."""
+"""A quantity is read however it is written: "$1.2M", "12,50", "<5", "20 - 30 min"."""
 
 import math
 from collections.abc import Callable
@@ -196,4 +196,5 @@ def _shared(form: Form) -> list[Side]:
 
 
 def terms_of(form: Form) -> list[Term]:
+    """Return the words before and after each number of a form."""
     return [(side.before, after) for side in _shared(form) for after in side.after]

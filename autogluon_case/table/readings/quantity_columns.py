@@ -1,4 +1,4 @@
-"""Judges a column of quantities: its language, its unit and its decimal mark."""
+"""This module judges a column of quantities: its language, its unit and its decimal mark."""
 
 import math
 import re

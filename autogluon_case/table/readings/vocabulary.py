@@ -1,4 +1,4 @@
-"""What the words around a number mean. Each language's words come from Babel.
+"""This module knows what the words around a number mean, in each language from Babel.
 
 Case, spaces and points do not count, since tables write "750ML" and mean no megalitres.
 """
@@ -59,6 +59,7 @@ _PIECE = re.compile(r"[\u3000-\ud7ff]|[^\W\d_\u3000-\ud7ff]+|[^\s.]")
 
 
 def folded(word: str) -> str:
+    """Return a word in lower case, with one spelling of each mark."""
     return word.casefold().translate(_PLAIN)
 
 
@@ -123,6 +124,7 @@ def _currencies() -> frozenset[str]:
 
 
 def is_money(word: str) -> bool:
+    """Tell whether a word is a currency's sign or code."""
     return bool(re.fullmatch(rf"\w{{0,3}}{CURRENCY}\w{{0,2}}", word)) or word in _currencies()
 
 
