@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from autogluon_case.encoders.blocks import Blocks
@@ -101,8 +101,8 @@ def test_windows_leave_no_step_in_the_learning_curve(monkeypatch):
 
 
 def test_the_forest_predicts_as_its_trees_do(monkeypatch):
-    grown, fit = [], ExtraTreesRegressor.fit
-    monkeypatch.setattr(ExtraTreesRegressor, "fit", lambda *a: grown.append(fit(*a)))
+    grown, fit = [], ExtraTreeRegressor.fit
+    monkeypatch.setattr(ExtraTreeRegressor, "fit", lambda *a: grown.append(fit(*a)) or a[0])
     points, goal, _ = switched(300)
     features, scores, head = Blocks(numbers=points.ranks), [np.zeros((300, 1))], Forest()
     head.fit(points, features, scores, goal, 0, Budget())

@@ -13,7 +13,8 @@ from autogluon_case.heads.base import Deadline
 from autogluon_case.heads.points import Points
 from autogluon_case.storage.state import record
 
-BATCH_ROWS = 256
+_BATCH_ROWS = (256, 512)
+_BATCHES = 5  # A batch is this part of the rows, within those bounds.
 _STEPS, _MOST_STEPS = 20, 160  # For each batch's worth of rows, and in all.
 _RATE = 1.6  # Over the root of the steps.
 _PRIOR = 1.2  # The spread of a weight's logarithm about its start.
@@ -42,7 +43,7 @@ class Covariance:
         deadline: Deadline,
     ) -> "Covariance":
         """By Adam's steps, each on a batch of rows."""
-        rng, size = np.random.default_rng(seed), min(len(points), BATCH_ROWS)
+        rng, size = np.random.default_rng(seed), batch_rows(len(points))
         steps, mean, square = min(_MOST_STEPS, _STEPS * len(points) // size), 0.0, 0.0
         evidence = min(len(points) / size, 10) * targets.shape[1] ** 0.5
         for step in range(steps):
@@ -65,7 +66,7 @@ class Covariance:
     @classmethod
     def unlearnt(cls, points: Points) -> "Covariance":
         """In which all columns count alike. The points are in floats."""
-        some = points[:BATCH_ROWS]
+        some = points[: max(_BATCH_ROWS)]
         return cls(_start(some.distances(some).mean(axis=(1, 2))))
 
     def similarity(self, rows: Points, others: Points) -> np.ndarray:
@@ -115,6 +116,11 @@ class Covariance:
         gradient[-1, :-1] += totals[-1] * weights[-1, :-1]
         gradient[-1, -1] = weights[-1, -1] * (along.diagonal() / precision).sum()
         return gradient
+
+
+def batch_rows(n_rows: int) -> int:
+    """Return the rows of one step. Few will do for a small table, but blur a large one's detail."""
+    return min(n_rows, int(np.clip(n_rows // _BATCHES, *_BATCH_ROWS)))
 
 
 def inverted(kernel: np.ndarray, noises: np.ndarray) -> np.ndarray:

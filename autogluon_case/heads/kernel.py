@@ -16,7 +16,7 @@ from autogluon_case.heads.covariance import Covariance, inverted
 from autogluon_case.heads.points import Points
 from autogluon_case.storage.state import record
 
-WINDOW_ROWS = 8192
+WINDOW_ROWS = 4096
 _FEWEST_WINDOW_ROWS = 1024
 _OWN_SHARE = 2 / 3  # Of a window. The rest is its margin.
 _MANY_ROWS = 2500  # From here, some of the rows are enough to weigh the heads on.

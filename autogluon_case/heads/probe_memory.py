@@ -5,7 +5,7 @@ import numpy as np
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.ngrams import ROLES
 from autogluon_case.heads.block_head import ENOUGH_ROWS, MOST_CALIBRATED_CELLS
-from autogluon_case.heads.covariance import BATCH_ROWS
+from autogluon_case.heads.covariance import batch_rows
 from autogluon_case.heads.kernel import WINDOW_ROWS
 from autogluon_case.heads.points import COMPONENTS, MOST_COLUMNS, SKETCH
 from autogluon_case.heads.ridge import MOST_DUAL_ROWS, SKETCH_ROWS
@@ -53,7 +53,7 @@ def _kernel_and_forest_bytes(sample: Blocks, n_rows: int, n_outputs: int) -> flo
     texts, dense = len(sample.of("characters", "tags")), len(sample.of("embedding", "vectors"))
     plain = sum(min(b.shape[1], MOST_COLUMNS) for b in sample.of("numbers", "categories").values())
     window, width = min(n_rows, WINDOW_ROWS), SKETCH * texts + COMPONENTS * dense + plain
-    learning = 4 * min(0.8 * n_rows, BATCH_ROWS) ** 2 * (2 * (texts + dense + plain) + 8)
+    learning = 4 * batch_rows(int(0.8 * n_rows)) ** 2 * (2 * (texts + dense + plain) + 8)
     solving = 5.5 * window**2 + 8 * window * width + 16 * n_rows * n_outputs
     return 8 * n_rows * width + max(learning, solving, _FOREST_BYTES * min(1, n_rows / 9000))
 
