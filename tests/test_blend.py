@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.tree import ExtraTreeRegressor
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.tree import ExtraTreeRegressor
 
 from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.heads import blend, kernel
