@@ -23,7 +23,7 @@ from benchmarks.speed import in_own_process, timed
 
 ROWS = {"play_store_apps": 512, "wine_vivino_price": 2000, "clothing_reviews": 4000}
 ROWS |= {"zh_shopping_reviews": 4000, "hacker_news": 8000, "airbnb_nyc": 16_000}
-LIMITS, TEST_ROWS = (10, 30, 60, 180, 600), 2000
+LIMITS, TEST_ROWS = (3, 10, 30, 60, 180, 600), 2000
 CONTENDERS = ("CASE", "stock", "e5")
 
 
@@ -50,7 +50,8 @@ def measure(contender: str, table: Dataset, limit: float, vectors: Path) -> dict
             return {"seconds": seconds, "score": None}
         predict = predictor.predict_proba if predictor.can_predict_proba else predictor.predict
         found = {"seconds": seconds, "score": score(test[table.label], predict(test))}
-        return found | {"readers": generator_of(predictor).transformer_.depths_ if is_ours else {}}
+        transformer = generator_of(predictor).transformer_ if is_ours else None
+        return found | {"readers": transformer.depths_ if transformer else {}}
 
 
 def run(contender: str, table: Dataset, limits: list[int], out: Path) -> None:

@@ -49,7 +49,7 @@ Method = Callable[[pd.DataFrame], object]
 
 
 class Primed:
-    """The default model as it runs on a table like ``train``, in one dtype, past the caches."""
+    """SmolLM2 runs past the caches: 25 plain layers for a small ``train``, else 8 terse ones."""
 
     def __init__(self, train: pd.DataFrame, label: str, dtype: str) -> None:
         self.table, source = Table.judge(train.drop(columns=label)), ModelSource.pin(DEFAULT_MODEL)
@@ -134,12 +134,14 @@ def compare(table: Dataset) -> str:
     train, test = table.split(LARGE, 0, TURNS * ROWS_A_TURN[table.name] + 5)
     features = train.drop(columns=table.label)
     primed = {
-        f"{rows:,} rows' default, {dtype}": Primed(train.head(rows), table.label, dtype)
+        f"SmolLM2 for {rows:,} rows, {dtype}": Primed(train.head(rows), table.label, dtype)
         for rows in (SMALL, LARGE)
         for dtype in ("int8", FLOAT)
     }
     tokens = CASETransformer(depth=0, verbose=False).fit(features, train[table.label])
-    methods: dict[str, Method] = {**primed, "depth 0": tokens.transform, **e5_methods(features)}
+    default = CASETransformer(verbose=False).fit(features[:SMALL], train[table.label][:SMALL])
+    methods: dict[str, Method] = {f"nothing set: {default.depths_}": default.transform, **primed}
+    methods |= {"depth 0": tokens.transform, **e5_methods(features)}
     found = speeds(methods, test, ROWS_A_TURN[table.name])
     found["against skrub's e5"] = found["rows/s"] / found.loc["skrub's e5", "rows/s"]
     for name, method in primed.items():

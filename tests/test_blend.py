@@ -14,7 +14,7 @@ from autogluon_case.heads.covariance import Covariance, inverted
 from autogluon_case.heads.folds import deal_folds
 from autogluon_case.heads.forest import Forest
 from autogluon_case.heads.outputs import Classes, RareClass
-from autogluon_case.heads.points import Points
+from autogluon_case.heads.points import KernelInputs
 from autogluon_case.heads.ridge_head import ProbeSize
 from autogluon_case.heads.transformed_target import TransformedTarget
 from autogluon_case.planning.budget import Budget
@@ -33,7 +33,7 @@ def switched(n, seed=0):
         levels[:, 0] == 0, np.sin(6 * ranks[:, 0]), 2 - 4 * ranks[:, 1] * levels[:, 0] / 2
     )
     clean = (clean - clean.mean()) / clean.std()
-    points = Points(ranks, levels, [rng.integers(-127, 127, (n, 16), dtype="i1")])
+    points = KernelInputs(ranks, levels, [rng.integers(-127, 127, (n, 16), dtype="i1")])
     targets = (clean + 0.3 * rng.normal(size=n)).astype("f4")[:, None]
     return points, WorkingResponse(targets, np.ones(n), np.arange(n) % 5), clean
 
@@ -46,7 +46,7 @@ def test_the_slope_is_that_of_the_likelihood():
     def loss(logs):
         own, exact = (
             Covariance(logs),
-            Points(points.ranks.astype(float), points.levels, points.directions),
+            KernelInputs(points.ranks.astype(float), points.levels, points.directions),
         )
         matrix = own.between(exact, exact) + np.diag(own.noise / precision)
         return (
@@ -185,10 +185,10 @@ def test_rows_that_are_all_alike_give_the_prior():
 
 
 def test_folds_keep_groups_and_the_order_of_time():
-    places = np.random.default_rng(0).integers(40, size=500).astype(float)
-    folds = deal_folds(np.zeros(500), 0, places)
-    assert (np.diff(folds[np.argsort(places)]) >= 0).all()
-    assert pd.Series(folds).groupby(places).nunique().max() == 1
+    keys = np.random.default_rng(0).integers(40, size=500).astype(float)
+    folds = deal_folds(np.zeros(500), 0, keys)
+    assert (np.diff(folds[np.argsort(keys)]) >= 0).all()
+    assert pd.Series(folds).groupby(keys).nunique().max() == 1
     assert np.bincount(folds).min() > 70
 
 

@@ -142,7 +142,7 @@ def test_each_reader_has_the_layers_that_those_before_it_leave(models, monkeypat
 
 
 def test_only_the_readers_that_stay_read_all_of_a_large_table(models, embedded, monkeypatch):
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 400)
+    monkeypatch.setattr("autogluon_case.planning.plan.SAMPLE_ROWS", 400)
     X = names(1200)
     X["size"], seen, compute = (y := noise(1200)), [], SentenceBackend.compute
     monkeypatch.setattr(SentenceBackend, "compute", lambda *a: seen.extend(a[2]) or compute(*a))
@@ -216,7 +216,7 @@ def test_more_time_buys_more_and_each_limit_is_kept(models, clock):
 @pytest.mark.parametrize("sample", [300, 900])
 def test_a_reader_that_falls_behind_loses_none_of_the_others(models, clock, monkeypatch, sample):
     """It falls behind on the rows that the fit is on, or on the rest."""
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", sample)
+    monkeypatch.setattr("autogluon_case.planning.plan.SAMPLE_ROWS", sample)
     monkeypatch.setattr("autogluon_case.engine.running.embedder._TOKENS_PER_THREAD", 100)
     for kind in (SentenceBackend, CausalBackend):  # On this clock, a usual timing takes minutes.
         monkeypatch.setattr(kind, "trial_tokens", 100)

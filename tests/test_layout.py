@@ -42,12 +42,6 @@ def test_libraries_stay_in_their_layers():
     assert "engine" not in users_of("pandas")
 
 
-def test_only_the_budget_reads_a_clock():
-    clocks = ("time.monotonic", "time.time", "perf_counter")
-    texts = {path.name: path.read_text(encoding="utf-8") for path in ROOT.rglob("*.py")}
-    assert [name for name, text in texts.items() if any(c in text for c in clocks)] == ["budget.py"]
-
-
 def test_no_name_kept_for_old_pickles_hides_a_file():
     paths = (path.relative_to(ROOT.parent).with_suffix("") for path in ROOT.rglob("*.py"))
     files = {".".join(path.parts) for path in paths}

@@ -33,7 +33,7 @@ def long_text(n):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
+    monkeypatch.setattr("autogluon_case.planning.plan.SAMPLE_ROWS", 20)
 
 
 @pytest.mark.usefixtures("small_sample")
@@ -73,7 +73,7 @@ def test_only_distinct_rows_count(deep, clock):
     "options", [{"recipe": "paper"}, {"readout": [(1, "last")]}, {"depth": 30}]
 )
 def test_an_explicit_depth_is_kept(deep, monkeypatch, options):
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 20)
+    monkeypatch.setattr("autogluon_case.planning.plan.SAMPLE_ROWS", 20)
     assert deep(context_rows=0, verbose=False, **options).fit(*distinct(5000)).depth_ == 30
 
 

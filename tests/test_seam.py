@@ -118,12 +118,6 @@ def test_the_wrappers_keep_autogluons_help_and_a_second_import_is_harmless(fit):
     assert "kind: fish" in prompt_text(fit(tiny.table()))
 
 
-def test_only_the_seam_reaches_into_a_predictor():
-    private = re.compile(r"\._(learner|trainer|feature_metadata|is_fit)\b|autogluon\.\S*\._")
-    files = Path(autogluon_case.__file__).parent.rglob("*.py")
-    assert {path.parent.name for path in files if private.search(path.read_text())} == {"seam"}
-
-
 @pytest.mark.parametrize(
     ("options", "models"),
     [

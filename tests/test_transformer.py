@@ -197,7 +197,7 @@ def test_paper_recipe_is_plain_pca_of_the_last_state(transformer):
 
 
 def test_each_distinct_row_is_embedded_once(transformer, embedded, monkeypatch):
-    monkeypatch.setattr("autogluon_case.encoders.embedding.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("autogluon_case.planning.plan.SAMPLE_ROWS", 50)
     X, y = tiny.features_and_labels(100)
     transformer().fit_transform(pd.concat([X, X]), pd.concat([y, y]))
     assert len(embedded) == len(set(embedded))

@@ -104,7 +104,9 @@ def _written(text: str) -> _Written | None:
 
 
 def _seconds(text: str) -> float | None:
-    """Of "2:41:07", "3:45", "9:30 pm", ISO's "PT1H30M", and durations as Python prints them."""
+    """Return the seconds of "2:41:07", "3:45", "9:30 pm", ISO's "PT1H30M", and durations as Python
+    prints them.
+    """
     if iso := _ISO.fullmatch(text):
         return sum(float(n) * size for n, size in zip(iso.groups("0"), _ISO_SECONDS, strict=True))
     if not (clock := _CLOCK.fullmatch(text)):

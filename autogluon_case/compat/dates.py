@@ -77,7 +77,7 @@ class DoubtfulDates(Reading):
 
 
 def _split(text: str) -> tuple[dict[str, Day], float]:
-    """The day under each order that can give one, or under "" if it is plain; and the time."""
+    """Return the time, and the day under each order that gives one, or under "" if it is plain."""
     if len(text) >= _LONGEST:
         return {}, 0.0
     if ":" not in text or not (time := _TIME.search(text)):
@@ -114,7 +114,10 @@ def _days(text: str) -> dict[str, Day]:
 
 
 def _month(word: str) -> int | None:
-    """0 for a weekday. Other languages are loaded only when a word is not English."""
+    """Return a month's number, or 0 for a weekday.
+
+    Other languages load only for a word that is not English.
+    """
     return next((names[word] for names in map(_names, _LOCALES.split()) if word in names), None)
 
 

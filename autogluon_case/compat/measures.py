@@ -26,7 +26,10 @@ class OldMeasures(Measures):
 
 
 def _find(text: str, point: str) -> dict[str, float]:
-    """Each number under several keys. Of numbers with one key the largest stays, or the least."""
+    """Return each number under several keys.
+
+    Of numbers with one key the largest stays, or the least.
+    """
     found: dict[str, float] = {}
     if not _DIGIT.search(text):
         return found
@@ -54,7 +57,9 @@ def _number(digits: str, point: str) -> float:
 
 
 def _unit(before: str, after: list[str], is_joined: bool) -> tuple[str, float, list[str]]:
-    """What a number measures, or "#"; its unit's size; and the tokens that are left after it."""
+    """Return what a number measures, or "#"; its unit's size; and the tokens that are left after
+    it.
+    """
     is_money = bool(_CURRENCY.fullmatch(before))
     times = units.MULTIPLES.get(after[0], 1.0)
     if times > 1 and (is_money or _CURRENCY.fullmatch(after[1]) or not units.known(after[0])):

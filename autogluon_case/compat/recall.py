@@ -13,7 +13,7 @@ from autogluon_case.storage.state import record
 
 @record("recall")
 @dataclass(frozen=True)
-class Recall:
+class RememberedAnswers:
     """A row with one of these ``keys`` gets the share ``trust`` of its answer."""
 
     keys: np.ndarray

@@ -113,7 +113,7 @@ class OldCarrier(Carrier):
 @record("hashed n-grams")
 @dataclass(frozen=True)
 class HashedNgrams:
-    """Format 1's counts."""
+    """It counts n-grams as format 1 did."""
 
     columns: list[str]
     cell_chars: int

@@ -24,7 +24,7 @@ def plainly(table: Table) -> pd.DataFrame:
 
 
 def _plain(table: Table, name: str) -> Any:
-    """Text or typed as it was at fit, or None if the cells will do as they are."""
+    """Return a column as text or typed, as it was at fit, or None if its cells will do."""
     column, cells = table.spec[name], table.frame[name]
     reading, is_typed_now = column.reading, cells.dtype.kind in "iufb"
     if isinstance(reading, Vectors):

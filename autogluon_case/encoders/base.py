@@ -15,7 +15,7 @@ from autogluon_case.table.spec import Table
 
 
 class Cost(NamedTuple):
-    """In seconds. ``new_share`` of the rows are not in the disk cache."""
+    """The costs are in seconds. ``new_share`` of the rows are not in the disk cache."""
 
     setup: float
     per_row: float
@@ -41,7 +41,7 @@ class ModelEncoder(ABC):
 
     @property
     def standardize(self) -> bool:
-        """Before PCA."""
+        """Tell whether its vectors are standardised before PCA."""
         return True
 
     @property
@@ -52,35 +52,35 @@ class ModelEncoder(ABC):
         return ""
 
     def need(self, runtime: Runtime) -> Need:
-        """Of a bundle."""
+        """Return what a bundle must hold for it."""
         return Need(self.backend(runtime))
 
     @abstractmethod
     def describe(self) -> str:
-        """Which model runs, how much of it, and on how much of a cell."""
+        """Say which model runs, how much of it, and on how much of a cell."""
 
     @abstractmethod
     def cost(self, sample: Table, n_rows: int, runtime: Runtime, timer: Timer) -> Cost:
-        """Of ``n_rows`` distinct rows like those of ``sample``."""
+        """Return the cost of ``n_rows`` distinct rows like those of ``sample``."""
 
     @abstractmethod
     def count_work(self, sample: Table, n_rows: int) -> float:
-        """As ``cost``, in tokens times the weights that they pass, which needs no clock."""
+        """Return the cost in tokens times the weights that they pass, which needs no clock."""
 
     def rows_to_fit(self) -> np.ndarray:
-        """Training rows that are cheaper to encode in ``fit`` than later."""
+        """Return the training rows that are cheaper to encode in ``fit`` than later."""
         return np.empty(0, dtype=int)
 
     def fit(self, table: Table, rows: np.ndarray, run: Run) -> Blocks:
-        """Returns the blocks of those ``rows`` of the training table."""
+        """Fit on the training table, and return the blocks of those ``rows`` of it."""
         return self.encode(table.take(rows), run)
 
     @abstractmethod
     def encode(self, table: Table, run: Run) -> Blocks:
-        """``table`` has at least one row."""
+        """Return the blocks of a table, which has at least one row."""
 
     def raw(self, table: Table, run: Run) -> Blocks:
-        """The model's own output, before any correction."""
+        """Return the model's own output, before any correction."""
         return self.encode(table, run)
 
     @abstractmethod
@@ -88,8 +88,8 @@ class ModelEncoder(ABC):
 
     @abstractmethod
     def prompts(self, table: Table) -> list[str]:
-        """All that the model reads for each row."""
+        """Return all that the model reads for each row."""
 
     @abstractmethod
     def cut_share(self, sample: Table) -> float:
-        """The share of rows that are not read to their end."""
+        """Return the share of rows that are not read to their end."""

@@ -13,14 +13,14 @@ _STEPS_PER_DEVIATION = 24  # One byte spans about five standard deviations eithe
 
 
 class Blocks(dict[str, Block]):
-    """A name is a role, or "<role> of <what>". The roles:
+    """A block's name is a role, or "<role> of <what>". These are the roles:
 
     - ``embedding``: a model's vectors, standardised, as floats or ``in_bytes``;
     - ``characters``, ``words``: counts of a column's n-grams; ``tags``: of its tags;
     - ``vectors``: a column of the user's own vectors, standardised and ``in_bytes``;
     - ``categories``: a hash of each level; ``numbers``: floats, with NaN for gaps;
     - ``cells``: a vector for each cell; ``stacked``: other models' predictions;
-    - ``places``: a row's group or time, for a head's own folds;
+    - ``places``: a row's fold key, which is its group or time, for a head's own folds;
     - ``copied``: whether the training table held the row more than once.
     """
 
@@ -38,7 +38,7 @@ class Blocks(dict[str, Block]):
 
     @classmethod
     def stack(cls, parts: Sequence["Blocks"]) -> "Blocks":
-        """The rows of all ``parts``, in order."""
+        """Return the rows of all ``parts``, in order."""
 
         def stacked(blocks: list[Block]) -> Block:
             is_sparse = sparse.issparse(blocks[0])

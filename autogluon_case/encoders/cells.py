@@ -58,7 +58,7 @@ class CellEncoder:
         return CellVectors(index, vectors[: len(sentences)])
 
     def seconds(self, table: Table, runtime: Runtime, timer: Timer) -> float:
-        """What ``encode`` would take."""
+        """Return what ``encode`` would take."""
         _, sentences = cell_sentences(table, self.columns, self.template)
         backend = self.backend(runtime)
         some = sentences[:: 1 + len(sentences) // _TIMED_SENTENCES]

@@ -27,7 +27,7 @@ _OF = ": "
 @record("cellwise encoder")
 @dataclass
 class CellwiseEncoder(ModelEncoder):
-    """A block for each pooled column, and one for the others together.
+    """It makes a block for each pooled column, and one for the others together.
 
     Their cells are joined into one text, or else read one by one, and their vectors added up.
     With ``end_tokens``, a longer text is brought down to so many by leaving out its middle.
@@ -120,7 +120,7 @@ class CellwiseEncoder(ModelEncoder):
         return [self.model.token_ids(texts) for texts in self._texts(table).values()]
 
     def _texts(self, table: Table) -> dict[str, list[str]]:
-        """Each block's text in each row."""
+        """Return each block's text in each row."""
         texts = self._whole_texts(table)
         if self.end_tokens is None:
             return texts

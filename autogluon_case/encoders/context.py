@@ -49,7 +49,10 @@ class Context:
 
 @dataclass(frozen=True)
 class Room:
-    """For rows, the header apart. Only covering the classes may go up to ``hard_tokens``."""
+    """This is the room for rows, the header apart.
+
+    Only covering the classes may reach ``hard_tokens``.
+    """
 
     rows: int
     tokens: int
@@ -108,7 +111,7 @@ class ContextChooser:
         return [row for row in last if self.keys[row] not in in_context][:count]
 
     def unguarded(self, header: Tokens) -> Context:
-        """For a predictor, which is never validated on its own context."""
+        """Return a context for a predictor, which is never validated on its own context."""
         size = self._head_size(len(self.distinct))
         rows = self._choose(self.distinct[:size].tolist(), without=set())
         return Context([self._prefix(header, rows)], {}, rows, [])
@@ -119,7 +122,7 @@ class ContextChooser:
         return max(fitting, min(2, len(costs)))
 
     def _choose(self, pool: list[int], without: set[int]) -> list[int]:
-        """One row of each class, then rows of ``pool`` while there is room."""
+        """Choose one row of each class, then rows of ``pool`` while there is room."""
         chosen = self._cover_classes(without)
         taken = without | {int(self.keys[row]) for row in chosen}
         used = sum(map(len, self._tokens(chosen)))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from autogluon_case.encoders.blocks import Blocks, in_bytes
-from autogluon_case.encoders.projection import SAMPLE_ROWS, Projection
+from autogluon_case.encoders.projection import Projection
 from autogluon_case.encoders.run import Run
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.storage.state import record
@@ -23,7 +23,7 @@ class Embedded(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """The distinct rows that a fit has encoded, so that they need not run again."""
+    """These are the distinct rows that a fit has encoded, so that they need not run again."""
 
     hashes: pd.Index
     vectors: np.ndarray
@@ -91,12 +91,6 @@ class Embedding:
         if (is_new := positions < 0).any():
             vectors[is_new] = _side_by_side(self.encoder.encode(table.take(is_new), run))[0]
         return vectors, sample.widths
-
-
-def rows_to_fit_on(table: Table) -> np.ndarray:
-    """Return all of a small table's rows, or a sample, whatever their order in it."""
-    order = np.argsort(table.hashes(), kind="stable")
-    return order[np.linspace(0, len(table) - 1, min(len(table), SAMPLE_ROWS)).astype(int)]
 
 
 def _side_by_side(blocks: Blocks) -> tuple[np.ndarray, dict[str, int]]:

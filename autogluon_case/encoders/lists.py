@@ -34,8 +34,7 @@ class ListEncoder:
             tags[name] = ids[order[rows_with[order] > 1]]
         for name in (n for n in spec.read_as(Vectors, among=among) if not spec[n].width):
             filled = table.only([name]).take(table.frame[name].notna().to_numpy())
-            order = np.argsort(filled.hashes(), kind="stable")
-            sample = _matrix(filled.take(order[:: 1 + len(order) // SAMPLE_ROWS]), name)
+            sample = _matrix(filled.take(filled.rows_by_content(SAMPLE_ROWS)), name)
             sample = np.where(
                 np.isnan(sample), np.ma.masked_invalid(sample).mean(0).filled(0), sample
             )

@@ -31,7 +31,7 @@ def ngram_columns(table: Table, among: Names = None) -> list[str]:
 @record("n-gram encoder")
 @dataclass(frozen=True)
 class NgramEncoder:
-    """Two blocks of counts for each column: characters and words."""
+    """It makes two blocks of counts for each column: characters and words."""
 
     columns: list[str]
     cell_chars: int = LONG_CELL_CHARS
@@ -48,8 +48,9 @@ class NgramEncoder:
 @record("tf-idf")
 @dataclass(frozen=True)
 class Tfidf:
-    """A column for each of ``features``. The last ``idf`` is for any other n-gram, which has no
-    column but still lengthens its row.
+    """There is a column for each of ``features``.
+
+    The last ``idf`` is for any other n-gram, which has no column but still lengthens its row.
     """
 
     features: np.ndarray
@@ -57,7 +58,7 @@ class Tfidf:
 
     @classmethod
     def fit(cls, counts: sparse.csr_matrix, max_features: int) -> "Tfidf":
-        """Keeps the n-grams that most rows have."""
+        """Keep the n-grams that most rows have."""
         # Feature 0 is always there, so that a blank column still has one.
         seen, rows_with = np.unique(np.append(counts.indices, np.int32(0)), return_counts=True)
         rows_with[0] -= 1
@@ -90,7 +91,7 @@ class Tfidf:
 @record("reduced tf-idf")
 @dataclass(frozen=True)
 class ReducedTfidf:
-    """A few dense columns for each block of character counts."""
+    """It makes a few dense columns for each block of character counts."""
 
     steps: dict[str, tuple[Tfidf, np.ndarray]]
 

@@ -27,13 +27,13 @@ Routed = list[tuple[int, Query]]  # Each row's prefix number and tokens.
 
 
 class Contexts(Protocol):
-    """Of the training table."""
+    """It chooses contexts from the training table."""
 
     def chosen(self, prompt: Prompt) -> tuple[Context, np.ndarray]:
-        """The context, and the rows that it guards."""
+        """Return the context, and the rows that it guards."""
 
     def rough(self, prompt: Prompt) -> Context:
-        """One of about its size, which is quick to find in any table."""
+        """Return one of about its size, which is quick to find in any table."""
 
 
 @record("primed encoder")
@@ -73,7 +73,7 @@ class PrimedEncoder(ModelEncoder):
         return f"{self.source.name} at a depth of {self.depth} ({cells})"
 
     def rows_to_fit(self) -> np.ndarray:
-        """The guarded ones, so that no later chunk has a spare prefix primed again."""
+        """Return the guarded rows, so that no later chunk has a spare prefix primed again."""
         assert self._contexts is not None
         return self._contexts.chosen(self.prompt)[1]
 
@@ -136,18 +136,20 @@ class PrimedEncoder(ModelEncoder):
         return (setup + n_rows * row) * self.count_weights()
 
     def _tokens(self, context: Context, row: float) -> tuple[float, float]:
-        """The work of the prefixes with their anchors, and of a row, in tokens with no prefix."""
+        """Return the work of the prefixes with their anchors, and of a row, in tokens with no
+        prefix.
+        """
         row *= self._attending(len(context.prefixes[0]))
         priming = sum(len(ids) * self._attending(len(ids) / 2) for ids in context.prefixes)
         return priming + len(context.prefixes) * len(context.anchors) * row, row
 
     def _attending(self, length: float) -> float:
-        """How much dearer a token is after a prefix of that ``length``."""
+        """Return how much dearer a token is after a prefix of that ``length``."""
         width = sizes_of(self.source).width
         return 1 + length / (width * (_INT8_WIDTHS if self.prompt.int8 else _FLOAT_WIDTHS))
 
     def _route(self, table: Table) -> Routed:
-        """The leak guard: a row that is in the context goes to a prefix that lacks it."""
+        """Guard against leaks: send a row that is in the context to a prefix that lacks it."""
         guard, seed = self.context.guard, self.prompt.seed
         return [(guard.get(row_key(q.ids, seed), 0), q) for q in self.prompt.queries(table)]
 

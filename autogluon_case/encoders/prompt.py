@@ -22,7 +22,7 @@ MAX_POOLED_COLUMNS = 4
 @record("prompt")
 @dataclass(frozen=True)
 class Prompt:
-    """Holds names and numbers only: the tokenizer is loaded when needed."""
+    """It holds names and numbers only: the tokenizer is loaded when needed."""
 
     source: ModelSource
     recipe: Recipe

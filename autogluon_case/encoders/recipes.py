@@ -58,7 +58,7 @@ class Recipe:
             )
 
     def override(self, **settings: Any) -> "Recipe":
-        """With the settings that are not None. A token budget that the user sets is strict."""
+        """Apply the settings that are not None. A token budget that the user sets is strict."""
         given = {name: value for name, value in settings.items() if value is not None}
         if "context_tokens" in given:
             given["context_stretch"] = 1

@@ -18,7 +18,7 @@ AnyBackend = TypeVar("AnyBackend", bound=Backend)
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where and how a model runs. None of it changes what a vector means."""
+    """It says where and how a model runs. None of it changes what a vector means."""
 
     device: str = "auto"
     dtype: str = "auto"
@@ -31,7 +31,7 @@ class Runtime:
         return replace(backend, device=self.device, threads=self.num_cpus)
 
     def is_faster_in_int8(self) -> bool:
-        """Of Ray's workers that is not known."""
+        """Tell whether int8 pays here. Of Ray's workers that is not known."""
         from autogluon_case.engine.running import hardware
 
         if self.ray_workers is not None:
@@ -46,7 +46,7 @@ class Runtime:
         return is_here and hardware.has_kernels()
 
     def gpu_bytes(self) -> int:
-        """What is free on this process's CUDA card, if models run on one."""
+        """Return what is free on this process's CUDA card, if models run on one."""
         from autogluon_case.engine.running import hardware
 
         if self.ray_workers or (device := hardware.choose_device(self.device)).type != "cuda":
@@ -83,12 +83,11 @@ class Run:
     embedder: Embedder
     progress: _Progress
     weight: float = 1.0
-    works: Sequence[float] = ()  # Of each of several models, where a plan has counted it.
 
-    def anew(self, n_rows: int, watch: Watch | None, works: Sequence[float] = ()) -> "Run":
+    def anew(self, n_rows: int, watch: Watch | None) -> "Run":
         """Return the next pass, which shares the caches and Ray's workers."""
         (bar := self.progress.bar).update(-bar.n)
-        return replace(self, progress=_Progress(bar, watch, n_rows), works=works)
+        return replace(self, progress=_Progress(bar, watch, n_rows))
 
     def part(self, share: float) -> "Run":
         return replace(self, weight=self.weight * share)
@@ -97,6 +96,6 @@ class Run:
         self.progress.total += self.weight * more_rows
 
     def embed(self, backend: Backend, jobs: Sequence[Job], n_rows: int) -> np.ndarray:
-        """The vectors of the jobs' items, which are the work for ``n_rows``."""
+        """Return the vectors of the jobs' items, which are the work for ``n_rows``."""
         rows = self.weight * n_rows
         return self.embedder.embed(backend, jobs, lambda share: self.progress.advance(share * rows))

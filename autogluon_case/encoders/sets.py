@@ -21,6 +21,7 @@ class EncoderSet(ModelEncoder):
     """Its blocks are its members', under their names. The first member answers for the set."""
 
     members: dict[str, ModelEncoder]
+    works: Sequence[float] = ()  # They share out a pass's progress. Without them, shares are equal.
 
     @property
     def parts(self) -> list[ModelEncoder]:
@@ -82,6 +83,6 @@ class EncoderSet(ModelEncoder):
 
     def _each(self, encode: Callable[[ModelEncoder, Run], Blocks], run: Run) -> Blocks:
         memory.models.make_room(len(self.members))
-        work = 1 + np.array(run.works or [part.count_weights() for part in self.parts])
+        work = 1 + np.array(self.works or [0] * len(self.members))
         pairs = zip(self.parts, work / work.sum(), strict=True)
         return self.joined([encode(part, run.part(share)) for part, share in pairs])

@@ -28,7 +28,7 @@ Job = tuple[Row, Sequence[Any]]  # A prefix, and the items that follow it.
 
 @dataclass(frozen=True)
 class Backend(ABC):
-    """All that a process needs to compute vectors. It holds no weights."""
+    """A back end is all that a process needs to compute vectors. It holds no weights."""
 
     source: ModelSource
     _: KW_ONLY
@@ -42,12 +42,12 @@ class Backend(ABC):
     @property
     @abstractmethod
     def depth(self) -> int:
-        """The layers that run."""
+        """Count the layers that run."""
 
     @property
     @abstractmethod
     def layers_loaded(self) -> int | None:
-        """None if the model must be loaded whole."""
+        """Count the layers to load. None means the whole model."""
 
     @abstractmethod
     def load(self) -> Any: ...
@@ -57,18 +57,24 @@ class Backend(ABC):
 
     @abstractmethod
     def shape(self, item: Any) -> Row:
-        """The item's tokens, or quickly about as many stand-ins: batches are made by these."""
+        """Return the item's tokens, or about as many quick stand-ins, to make batches by."""
 
     def keys(self, prefix: Row, items: Sequence[Any], dtype: str) -> list[bytes]:
-        """Equal only for equal vectors. The disk cache stores them, so they must never change."""
+        """Return keys that are equal only for equal vectors.
+
+        The disk cache stores them, so they must never change.
+        """
         raise NotImplementedError
 
     def for_timing(self) -> "Backend":
-        """With as many layers as load in a moment. They tell the speed of any number."""
+        """Return a copy with as many layers as load in a moment, which tell the speed of any
+        number.
+        """
         return self
 
     def prepared(self, contexts: Sequence[Sequence[Row]]) -> dict[str, Prepared]:
-        """What a bundle holds in place of the checkpoint, by name. If nothing, it needs that.
+        """Return what a bundle holds in place of the checkpoint, by name. If nothing, it needs
+        that.
 
         Each of the ``contexts`` that it will read has a main prefix, and then its spare ones.
         """
@@ -78,7 +84,7 @@ class Backend(ABC):
         return [len(self.shape(item)) for item in items]
 
     def embed(self, prefix: Row, items: Sequence[Any]) -> np.ndarray:
-        """Past the caches."""
+        """Embed the items, past the caches."""
         with self.at_work():
             return self.compute(prefix, items)
 
@@ -97,7 +103,7 @@ class Backend(ABC):
         return torch.device("cpu") if dtype == torch.int8 else device, dtype
 
     def model(self) -> Any:
-        """Loaded once per process."""
+        """Return the model, which is loaded once in a process."""
         with self.at_work():
             return memory.models.get_or_load(self.model_key(), self.load)
 
@@ -111,11 +117,11 @@ class Backend(ABC):
         return type(self), self.source, self.depth, *self.resolve()
 
     def count_bytes(self) -> int:
-        """About what a bundle holds for it: its layers and its token embeddings."""
+        """Return about what a bundle holds for it: its layers and its token embeddings."""
         sizes = sizes_of(self.source)
         size = 1 if self.dtype == "int8" else sizes.bytes_stored
         return size * (self.count_weights() + sizes.tokens * sizes.width)
 
     def count_weights(self) -> int:
-        """About how many a token passes through."""
+        """Return about how many weights a token passes through."""
         return self.depth and 12 * sizes_of(self.source).width ** 2 * self.depth

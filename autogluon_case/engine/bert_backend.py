@@ -33,7 +33,7 @@ _TRIAL_LAYERS = 3
 @record("bert model")
 @dataclass(frozen=True)
 class BertBackend(SentenceBackend):
-    """Always in int8. ``longest`` is the most tokens that the model's own files allow."""
+    """It runs always in int8. ``longest`` is the most tokens that the model's own files allow."""
 
     pooling: str = "mean"
     normalises: bool = False
@@ -41,7 +41,9 @@ class BertBackend(SentenceBackend):
 
     @classmethod
     def like(cls, model: SentenceBackend) -> "BertBackend | None":
-        """None unless sentence-transformers would do just what our pass does."""
+        """Return this back end for a model, if sentence-transformers would do just what our pass
+        does.
+        """
         from autogluon_case.engine.quantized.bert_loops import LANES
 
         def settings(name: str) -> Any:

@@ -122,9 +122,3 @@ def may_suit_int8(source: ModelSource) -> bool:
     kind = checkpoint.settings_of(source, "config.json").get("model_type")
     is_measured = kind == ("bert" if source.is_sentence_model else "llama")
     return is_measured and checkpoint.sizes_of(source).width >= NARROWEST_IN_INT8
-
-
-def suits_int8(source: ModelSource) -> bool:
-    """Tell whether a model may run in int8, by its settings and its weights."""
-    runs = is_plain if source.is_sentence_model else runs_on_our_decoder
-    return may_suit_int8(source) and runs(source)

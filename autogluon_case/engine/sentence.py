@@ -15,7 +15,6 @@ from autogluon_case.engine.files.checkpoint import settings_of, sizes_of
 from autogluon_case.engine.files.loading import reading, shortened, text_config
 from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.engine.passes.rows import Row
-from autogluon_case.engine.running import threads
 from autogluon_case.locking import locked
 from autogluon_case.storage.state import record
 
@@ -58,7 +57,7 @@ class SentenceBackend(Backend):
 
     @property
     def tokens_read(self) -> int:
-        """About the most that it reads of a cell, which needs no model to be loaded."""
+        """Return about the most that it reads of a cell, which needs no model to be loaded."""
         return min(self.cell_tokens or MAX_SENTENCE_TOKENS, longest_of(self.source))
 
     def model_key(self) -> tuple[object, ...]:
@@ -67,9 +66,6 @@ class SentenceBackend(Backend):
     def load(self) -> Any:
         import torch
         from sentence_transformers import SentenceTransformer
-
-        from autogluon_case.engine.quantized import int8
-        from autogluon_case.engine.running import workers
 
         device, dtype = self.resolve()
         floats = torch.float32 if dtype == torch.int8 else dtype
@@ -85,9 +81,9 @@ class SentenceBackend(Backend):
         longest = min(model.max_seq_length or MAX_SENTENCE_TOKENS, MAX_SENTENCE_TOKENS)
         self._set_up_tokenizer(model, longest)
         if dtype == torch.int8:
-            bert = model[0].auto_model
-            with workers.side_by_side(threads.count_threads()):
-                int8.convert_layers(bert, bert.encoder, longest)
+            from autogluon_case.compat.sentence_int8 import round_layers
+
+            round_layers(model[0].auto_model, longest)
         return model
 
     def _set_up_tokenizer(self, model: Any, longest: int) -> None:

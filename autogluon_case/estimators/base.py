@@ -37,7 +37,7 @@ def draw_seed(random_state: Any) -> int:
 
 
 class TableEstimator(Stored, BaseEstimator):
-    """Takes cells of any kind. Frames are matched by column name, and arrays by position."""
+    """It takes cells of any kind. Frames are matched by column name, and arrays by position."""
 
     spec_: TableSpec
 
@@ -55,7 +55,7 @@ class TableEstimator(Stored, BaseEstimator):
 
     @property
     def readings_(self) -> dict[str, str]:
-        """As what each column was read."""
+        """Return how each column was read."""
         read = self._columns_read()
         return {
             n: (n in read and self.spec_[n].describe()) or "nothing" for n in self._column_names
@@ -69,7 +69,7 @@ class TableEstimator(Stored, BaseEstimator):
         return self.spec_.read(frame)
 
     def _fitted_frame(self, X: Any) -> pd.DataFrame:
-        """The columns of ``X`` that are read."""
+        """Return the columns of ``X`` that are read."""
         check_is_fitted(self)
         read = self._columns_read()
         if hasattr(X, "columns") or are_records(X):

@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 16_384
 
 @stable_name
 class CellTransformer(TableTransformer):
-    """Writes each cell as a sentence, embeds it, and applies PCA to each column. Reads no labels.
+    """Write each cell as a sentence, embed it, and apply PCA to each column. No label is read.
 
     Parameters
     ----------
@@ -114,7 +114,7 @@ class CellTransformer(TableTransformer):
         return Runtime(self.device, "auto", None, self.cache_dir, self.ray_workers, self.verbose)
 
     def embed(self, X: Any) -> CellVectors:
-        """Rows x columns x width, stored as an index into the distinct vectors."""
+        """Return rows x columns x width, stored as an index into the distinct vectors."""
         table = self._fitted_table(X)
         return self.encoder_.encode(table, self.runtime())
 
@@ -126,7 +126,7 @@ class CellTransformer(TableTransformer):
         return pd.DataFrame(values, index=table.frame.index, columns=names)
 
     def project(self, cells: CellVectors) -> np.ndarray:
-        """Each distinct vector of a column once."""
+        """Project each distinct vector of a column once."""
         columns = (np.unique(index, return_inverse=True) for index in cells.index.T)
         pairs = zip(self.projections_, columns, strict=True)
         return np.hstack([pca(cells.table[distinct])[rows] for pca, (distinct, rows) in pairs])

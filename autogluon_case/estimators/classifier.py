@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 256
 
 @stable_name
 class CASEClassifier(ClassifierMixin, TableEstimator):
-    """Reads labelled rows, then scores each class name as the next row's label.
+    """Read labelled rows, then score each class name as the next row's label.
 
     A name is scored whole, up to the end of the row, so names may begin alike. Nothing is
     trained, and a context row's own label is in view: score it on other rows. The parameters

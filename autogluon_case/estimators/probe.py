@@ -45,7 +45,7 @@ class ProbeEstimator(EmbeddingParameters):
         return tags
 
     def _labels(self, y: Any, frame: pd.DataFrame) -> list[pd.Series]:
-        """Of each target."""
+        """Return the labels of each target."""
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -103,7 +103,7 @@ class ProbeEstimator(EmbeddingParameters):
         self._record_columns(X, frame, table.spec)
 
     def explain(self, X: Any, verbose: bool = True) -> Any:
-        """Which words moved each prediction. The same as ``explain(self, X)``."""
+        """Return which words moved each prediction, as ``explain(self, X)`` does."""
         from autogluon_case import explain  # It is built on the estimators.
 
         return explain(self, X, verbose)
@@ -128,7 +128,7 @@ class ProbeEstimator(EmbeddingParameters):
 
 @stable_name
 class CASEProbeClassifier(ClassifierMixin, ProbeEstimator):
-    """Learns classes from a raw frame: words, numbers, categories, dates and gaps.
+    """Learn classes from a raw frame: words, numbers, categories, dates and gaps.
 
     It needs no tuning, and its probabilities are calibrated. The parameters are
     ``CASETransformer``'s. A table without words loads no language model. ``y`` may have a column
@@ -164,7 +164,7 @@ class CASEProbeClassifier(ClassifierMixin, ProbeEstimator):
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """For several targets, a list with an array for each."""
+        """Return the classes' probabilities, or a list of them for several targets."""
         check_is_fitted(self)
         found = self._apart(self._predict(X, (sum(map(len, self._classes())),)))
         return found if len(found) > 1 else found[0]
@@ -192,7 +192,7 @@ class CASEProbeClassifier(ClassifierMixin, ProbeEstimator):
 
 @stable_name
 class CASEProbeRegressor(RegressorMixin, ProbeEstimator):
-    """As ``CASEProbeClassifier``, for a numeric target."""
+    """Learn a numeric target from a raw frame, as ``CASEProbeClassifier`` learns classes."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "CASEProbeRegressor":
         frame = training_frame(X)

@@ -31,7 +31,7 @@ _READERS_COLUMNS += ["score", "gain", "error", "cost", "kept"]
 
 @stable_name
 class CASETransformer(TableTransformer, EmbeddingParameters):
-    """Embeds rows with a language model that has read labelled training rows, then applies PCA.
+    """Embed rows with a language model that has read labelled training rows, then apply PCA.
 
     No row, nor a duplicate of it, is embedded against its own label. Parameters that default to
     None take the recipe's value.
@@ -114,18 +114,20 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return pd.DataFrame(columns, table.frame.index, self.get_feature_names_out())
 
     def embed(self, X: Any) -> np.ndarray:
-        """The raw vectors, before scaling and PCA."""
+        """Return the raw vectors, before scaling and PCA."""
         table = self._fitted_table(X)
         with self._threads(), self.runtime().run(len(table)) as run:
             return self.embedding_.raw(table, run)
 
     def tokenize(self, X: Any) -> list[list[int]]:
-        """The token ids that follow the prefix, for each row."""
+        """Return the token ids that follow the prefix, for each row."""
         table = self._fitted_table(X)
         return self.encoder_.tokenize(table)
 
     def prompts(self, X: Any) -> list[str]:
-        """All that the model reads for each row, as text: the row's own prefix, then the row."""
+        """Return all that the model reads for each row, as text: the row's own prefix, then the
+        row.
+        """
         table = self._fitted_table(X)
         return self.encoder_.prompts(table)
 
@@ -155,7 +157,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
 
     @property
     def prefix_ids_(self) -> list[int]:
-        """The header and the context rows. Empty at depth 0, and for a sentence model."""
+        """Return the header and the context rows. Depth 0 and sentence models have none."""
         return self.encoder_.prefix_ids
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -165,7 +167,8 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return np.array([f"case_{i}" for i in range(count)], dtype=object)
 
     def estimate_seconds(self, X: Any, y: Any = None) -> float:
-        """How long ``fit_transform`` would take without a limit, from the speed on a few rows.
+        """Return how long ``fit_transform`` would take without a limit, from the speed on a few
+        rows.
 
         It takes it that no reader is dropped, and that no large model joins.
         """
@@ -227,7 +230,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return Plan(models, rows, runtime, budget, most)
 
     def _dtype(self) -> str:
-        """As asked for, or "int8" where that is the best choice."""
+        """Return the dtype that was asked for, or "int8" where that is the best choice."""
         from autogluon_case.engine.running import hardware
 
         if self.ray_workers is None:  # Ray's workers have hardware of their own.
@@ -239,7 +242,7 @@ class CASETransformer(TableTransformer, EmbeddingParameters):
         return str(self.dtype).removeprefix("torch.")
 
     def _named_sources(self, budget: Budget) -> list[ModelSource]:
-        """None where the choice is ours."""
+        """Return the user's models, or none where the choice is ours."""
         if not (isinstance(self.model, str) and self.model == "auto"):
             return sources.named(self.model, self.revision, budget)
         primed_only = (self.readout, self.revision, self.context_rows, self.context_tokens)

@@ -13,7 +13,7 @@ class TimeBudgetError(RuntimeError):
 
 
 class Deadline(Protocol):
-    """What a head needs of a ``Budget``."""
+    """This is what a head needs of a ``Budget``."""
 
     @property
     def left(self) -> float: ...
@@ -31,7 +31,7 @@ class Examples(NamedTuple):
 
 
 class WorkingResponse(NamedTuple):
-    """What the heads of a blend fit by least squares, and each row's fold."""
+    """This is what the heads of a blend fit by least squares, and each row's fold."""
 
     targets: np.ndarray
     precision: np.ndarray
@@ -51,4 +51,4 @@ class Head(ABC):
 
     @abstractmethod
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        """Numbers, quantiles or class probabilities."""
+        """Return numbers, quantiles or class probabilities."""

@@ -15,7 +15,7 @@ from autogluon_case.heads.folds import FOLDS, deal_folds, some_rows
 from autogluon_case.heads.novelty import Novelty
 from autogluon_case.heads.out_of_fold import OutOfFold
 from autogluon_case.heads.outputs import Classes, Output
-from autogluon_case.heads.points import MOST_COLUMNS, PointEncoder
+from autogluon_case.heads.points import MOST_COLUMNS, KernelInputEncoder
 from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.row_keys import row_keys, steady
@@ -24,7 +24,7 @@ from autogluon_case.heads.weights import weigh_each
 from autogluon_case.storage.state import record
 
 if TYPE_CHECKING:
-    from autogluon_case.compat.recall import Recall
+    from autogluon_case.compat.recall import RememberedAnswers
 
 FEWEST_ROWS = 30  # For more than the ridge.
 _LEFT_FOR_READERS = 2 / 3
@@ -38,7 +38,7 @@ class Blend(Head):
     of_readers: Sequence[BlockHead] = ()
     out_of_fold: OutOfFold | None = None
     novelty: Novelty | None = None
-    recall: "Recall | None" = None  # Only formats 6 to 8 have one.
+    recall: "RememberedAnswers | None" = None  # Only formats 6 to 8 have one.
     carries_trends = wrote_out_counts = False  # Those formats did neither.
 
     def __init__(self, output: Output, size: ProbeSize, seed: int = 0) -> None:
@@ -55,8 +55,8 @@ class Blend(Head):
         if self.size.rows < min(n_given, len(y)):
             rows = some_rows(self._strata(y), self.size.rows, self.seed)
             blocks, y, weight = blocks.take(rows), y[rows], weight[rows]
-        places = blocks["places"][:, 0].astype(float) if "places" in blocks else None
-        folds = deal_folds(self.output.strata(y), self.seed, places)
+        fold_keys = blocks["places"][:, 0].astype(float) if "places" in blocks else None
+        folds = deal_folds(self.output.strata(y), self.seed, fold_keys)
         if len(y) >= FEWEST_ROWS:
             examples, share = Examples(blocks, y, weight), deadline.part("scale")
             self.output = on_best_scale(self.output, examples, folds, self.seed, share)
@@ -72,7 +72,7 @@ class Blend(Head):
             rows, scores = rows[kept], scores[kept]
             response = WorkingResponse(self.output.targets(y, weight), weight, folds).take(rows)
             if len(y) > len(rows) * FOLDS / 2:  # They are of a fold or two.
-                own = None if places is None else places[rows]
+                own = None if fold_keys is None else fold_keys[rows]
                 response = response._replace(folds=deal_folds(response.folds, self.seed, own))
             # Together their heads take about as long as the ridge did.
             readers = blocks_by_reader(blocks) * (deadline.left >= _LEFT_FOR_READERS * before)
@@ -92,7 +92,7 @@ class Blend(Head):
         return self.recalled(self.output.predictions(self.scores(blocks, n_rows)), blocks)
 
     def predict_unseen(self, blocks: Blocks, y: np.ndarray) -> np.ndarray:
-        """As ``predict``, but a training row's label, in ``y``, has no part in its prediction."""
+        """Predict so that a training row's label, in ``y``, has no part in its own prediction."""
         return self.output.predictions(self.unseen_scores(blocks, y))
 
     def unseen_scores(self, blocks: Blocks, y: np.ndarray) -> np.ndarray:
@@ -155,8 +155,8 @@ class Blend(Head):
         response: WorkingResponse,
         deadline: Deadline,
     ) -> np.ndarray:
-        """Returns the blend's scores of rows that no head has seen."""
-        self.placing = PointEncoder.fit(features)
+        """Fit the other heads, and return the blend's scores of rows that no head has seen."""
+        self.placing = KernelInputEncoder.fit(features)
         points = self.placing(features, len(ridge))
         scores = [self.output.linear(ridge)]
         trusted = np.ones(len(ridge), bool)

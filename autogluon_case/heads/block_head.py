@@ -20,14 +20,14 @@ MOST_CALIBRATED_CELLS = 1 << 21  # Rows times classes.
 
 
 class Unseen(NamedTuple):
-    """The scores of some ``rows`` when their fold is left out."""
+    """These are the scores of some ``rows`` when their fold is left out."""
 
     rows: np.ndarray
     scores: np.ndarray
 
 
 class _Solved(NamedTuple):
-    """The training rows' scores, and the targets and their precision that those fit."""
+    """These are the training rows' scores, and the targets and their precision that those fit."""
 
     ridge: BlockRidge | PrimalRidge
     scores: np.ndarray
@@ -65,7 +65,7 @@ class BlockHead:
     def _choose_variances(
         self, ridge: BlockRidge, y: np.ndarray, weight: np.ndarray, deadline: Deadline
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the targets and their precision, which an output may revise as the fit moves."""
+        """Return the targets and their precision, which an output may revise as the fit moves."""
         output = self.output
         targets, precision = output.targets(y, weight), weight
         if output.revises:

@@ -14,7 +14,7 @@ HASHES, NUMBERS = "cells of hashes", "cells of numbers"
 @record("frozen cells")
 @dataclass(frozen=True)
 class FrozenInputs:
-    """A column's ``means``, and the ``spread`` around them, in the block ``name``."""
+    """It has a column's ``means``, and the ``spread`` around them, in the block ``name``."""
 
     name: str
     means: np.ndarray
@@ -35,7 +35,7 @@ class FrozenInputs:
 @record("learned cells")
 @dataclass(frozen=True)
 class LearnedInputs:
-    """Each cell as (category number, standardised number). Category 0 is a number or unseen.
+    """Each cell becomes (category, standardised number). Category 0 is a number, or unseen.
 
     ``means`` are NaN for the columns that hold no number.
     """

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from autogluon_case.heads.base import Deadline
-from autogluon_case.heads.points import Points
+from autogluon_case.heads.points import KernelInputs
 from autogluon_case.storage.state import record
 
 _BATCH_ROWS = (256, 512)
@@ -36,13 +36,13 @@ class Covariance:
     @classmethod
     def learn(
         cls,
-        points: Points,
+        points: KernelInputs,
         targets: np.ndarray,
         precision: np.ndarray,
         seed: int,
         deadline: Deadline,
     ) -> "Covariance":
-        """By Adam's steps, each on a batch of rows."""
+        """Learn the weights by Adam's steps, each on a batch of rows."""
         rng, size = np.random.default_rng(seed), batch_rows(len(points))
         steps, mean, square = min(_MOST_STEPS, _STEPS * len(points) // size), 0.0, 0.0
         evidence = min(len(points) / size, 10) * targets.shape[1] ** 0.5
@@ -64,13 +64,13 @@ class Covariance:
         return cls(logs)
 
     @classmethod
-    def unlearnt(cls, points: Points) -> "Covariance":
-        """In which all columns count alike. The points are in floats."""
+    def unlearnt(cls, points: KernelInputs) -> "Covariance":
+        """Return a kernel in which all columns count alike. The points are in floats."""
         some = points[: max(_BATCH_ROWS)]
         return cls(_start(some.distances(some).mean(axis=(1, 2))))
 
-    def similarity(self, rows: Points, others: Points) -> np.ndarray:
-        """From 0 to 1, which is that of equal rows."""
+    def similarity(self, rows: KernelInputs, others: KernelInputs) -> np.ndarray:
+        """Return similarities from 0 to 1, which is that of equal rows."""
         equal = self._parts(np.zeros((rows.n_columns, 1))).sum()
         return (self.between(rows, others) / float(equal)).clip(0, 1)
 
@@ -78,8 +78,11 @@ class Covariance:
     def noise(self) -> float:
         return float(np.exp(self.logs[-1, -1])) + _LEAST_NOISE
 
-    def between(self, rows: Points, others: Points, lower: bool = False) -> np.ndarray:
-        """Both are in floats. With ``lower`` they are the same, and only a triangle is made."""
+    def between(self, rows: KernelInputs, others: KernelInputs, lower: bool = False) -> np.ndarray:
+        """Return the kernel between points in floats.
+
+        With ``lower`` they are the same, and only a triangle is made.
+        """
         found = np.zeros((len(rows), len(others)), rows.ranks.dtype)
         step = max(_TILE // 4, _CELLS_AT_ONCE // (min(len(rows), _TILE) * rows.n_columns))
         for top in range(0, len(rows), _TILE):
@@ -92,7 +95,7 @@ class Covariance:
         return found
 
     def _parts(self, distances: np.ndarray) -> np.ndarray:
-        """Each product, and the sum with a constant for the targets' mean."""
+        """Return each product, and the sum with a constant for the targets' mean."""
         weights = np.exp(self.logs).astype(distances.dtype)
         parts = -weights[:, :-1] @ distances
         parts[:-1] += self.logs[:-1, -1:].astype(distances.dtype)
@@ -103,7 +106,7 @@ class Covariance:
     def gradient(
         self, distances: np.ndarray, targets: np.ndarray, precision: np.ndarray
     ) -> np.ndarray:
-        """Of minus the log likelihood of one target, along ``logs``."""
+        """Return the gradient of one target's negative log likelihood with respect to ``logs``."""
         parts, weights = self._parts(distances), np.exp(self.logs)
         kernel = parts.sum(axis=0).reshape(len(targets), -1)
         inverse = inverted(kernel, self.noise / precision)

@@ -5,16 +5,16 @@ import numpy as np
 FOLDS = 5
 
 
-def deal_folds(strata: np.ndarray, seed: int, places: np.ndarray | None = None) -> np.ndarray:
-    """Return each row's fold. Each has its part of every stratum, unless the rows have ``places``.
+def deal_folds(strata: np.ndarray, seed: int, fold_keys: np.ndarray | None = None) -> np.ndarray:
+    """Return each row's fold. Each has its part of every stratum, unless there are ``fold_keys``.
 
-    Rows with one place are a group, and stay together. A fold is then a stretch of places, and so
+    Rows with one key are a group, and stay together. A fold is then a stretch of keys, and so
     of time, where that is what they tell. A row whose place is NaN goes anywhere.
     """
     folds = np.empty(len(strata), int)
     folds[_shuffled(strata, seed)[1]] = np.arange(len(strata)) % FOLDS
-    if places is not None and len(np.unique(places[known := ~np.isnan(places)])) > 1:
-        _, groups, sizes = np.unique(places[known], return_inverse=True, return_counts=True)
+    if fold_keys is not None and len(np.unique(fold_keys[known := ~np.isnan(fold_keys)])) > 1:
+        _, groups, sizes = np.unique(fold_keys[known], return_inverse=True, return_counts=True)
         middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
         folds[known] = (FOLDS * middles).astype(int)[groups]
     return folds
@@ -31,6 +31,6 @@ def some_rows(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def _shuffled(strata: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in a random order, and that order within each stratum in turn."""
+    """Return the rows in a random order, and that order within each stratum in turn."""
     shuffled = np.random.default_rng(seed).permutation(len(strata))
     return shuffled, shuffled[np.argsort(strata[shuffled], kind="stable")]

@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.tree import ExtraTreeRegressor
 
 from autogluon_case.encoders.blocks import Blocks
+from autogluon_case.encoders.projection import along, principal_axes
 from autogluon_case.engine.running.threads import count_threads
 from autogluon_case.heads.base import Deadline, WorkingResponse
-from autogluon_case.heads.points import Points, along, principal_axes
+from autogluon_case.heads.points import KernelInputs
 from autogluon_case.storage.state import record
 
 MOST_OUTPUTS = 12
@@ -35,14 +36,14 @@ class Forest:
 
     def fit(
         self,
-        points: Points,
+        points: KernelInputs,
         features: Blocks,
         scores: Sequence[np.ndarray],
         response: WorkingResponse,
         seed: int,
         deadline: Deadline,
     ) -> np.ndarray:
-        """``scores`` are of rows that their heads had not seen. Returns its own such scores."""
+        """Fit on the other heads' out-of-fold ``scores`` too, and return its own such scores."""
         self.axes = [
             principal_axes(block, _COMPONENTS) for block in points[:4000].in_floats().directions
         ]
@@ -74,7 +75,9 @@ class Forest:
         self._keep(trees)
         return unseen * len(folds) / len(trees)
 
-    def scores(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
+    def scores(
+        self, points: KernelInputs, features: Blocks, scores: Sequence[np.ndarray]
+    ) -> np.ndarray:
         inputs, found = self._inputs(points, features, scores), []
         for rows in np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE)):
             nodes = np.tile(self.roots, (len(rows), 1))
@@ -86,9 +89,13 @@ class Forest:
         return np.vstack(found)
 
     def _means_without(
-        self, held: np.ndarray, folds: list[np.ndarray], points: Points, response: WorkingResponse
+        self,
+        held: np.ndarray,
+        folds: list[np.ndarray],
+        points: KernelInputs,
+        response: WorkingResponse,
     ) -> np.ndarray:
-        """Each row's levels' means, without its own fold and without the ``held`` rows."""
+        """Return each row's levels' means, without its own fold and without the ``held`` rows."""
         found = np.empty(points.levels.shape, np.float32)
         for own in folds:
             others = response.take(rows := ~(own | held))
@@ -97,7 +104,9 @@ class Forest:
                 found[own, number] = means[levels[own]]
         return found
 
-    def _inputs(self, points: Points, features: Blocks, scores: Sequence[np.ndarray]) -> np.ndarray:
+    def _inputs(
+        self, points: KernelInputs, features: Blocks, scores: Sequence[np.ndarray]
+    ) -> np.ndarray:
         means = [
             m[np.minimum(levels, len(m) - 1)]
             for m, levels in zip(self.level_means, points.levels.T, strict=True)
@@ -140,7 +149,10 @@ def _grown(
 
 
 def _means(levels: np.ndarray, response: WorkingResponse, size: int = 0) -> np.ndarray:
-    """Of the last target, for each level. An unseen level is -1, and so gets the last one, 0."""
+    """Return each level's mean of the last target.
+
+    An unseen level is -1, and so gets the last, 0.
+    """
     size = size or levels.max() + 2
     totals = np.bincount(levels, response.precision * response.targets[:, -1], size)
     weights = np.bincount(levels, response.precision, size)

@@ -13,7 +13,7 @@ from scipy import linalg
 
 from autogluon_case.heads.base import Deadline, TimeBudgetError, WorkingResponse
 from autogluon_case.heads.covariance import Covariance, inverted
-from autogluon_case.heads.points import Points
+from autogluon_case.heads.points import KernelInputs
 from autogluon_case.storage.state import record
 
 WINDOW_ROWS = 4096
@@ -28,9 +28,9 @@ _ROWS_AT_ONCE = 1024
 @record("kernel head")
 class KernelHead:
     def fit(
-        self, points: Points, response: WorkingResponse, seed: int, deadline: Deadline
+        self, points: KernelInputs, response: WorkingResponse, seed: int, deadline: Deadline
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each row's score without its fold, and for which rows that is wholly true.
+        """Return each row's score without its fold, and for which rows that is wholly true.
 
         The columns' weights read labels too, so they are learnt without the folds that they score.
         """
@@ -52,7 +52,7 @@ class KernelHead:
             unseen[rows[order]] = self._solve(covariance, response, deadline)[1][rows[order]]
         return unseen[back], np.any(held, axis=0)
 
-    def scores(self, points: Points) -> np.ndarray:
+    def scores(self, points: KernelInputs) -> np.ndarray:
         scores = np.empty((len(points), self.duals[0].shape[1]))
         stretches = np.searchsorted(self.edges, self._positions(points))
         for number in np.unique(stretches):
@@ -69,10 +69,10 @@ class KernelHead:
         return np.float32 if self.points.directions else np.float64
 
     @cached_property
-    def _floats(self) -> Points:
+    def _floats(self) -> KernelInputs:
         return self.points.in_floats(self._dtype)
 
-    def _affordable_window(self, points: Points, n_solves: int, deadline: Deadline) -> int:
+    def _affordable_window(self, points: KernelInputs, n_solves: int, deadline: Deadline) -> int:
         window = min(len(points), WINDOW_ROWS)
         if (before := deadline.left) == np.inf:
             return window
@@ -90,7 +90,7 @@ class KernelHead:
                 raise TimeBudgetError("the kernel head would not end in time")
             window = int(0.8 * window)
 
-    def _order(self, points: Points, window: int, seed: int) -> np.ndarray:
+    def _order(self, points: KernelInputs, window: int, seed: int) -> np.ndarray:
         count, self.landmarks = _count_windows(len(points), window), None
         if count > 1:
             shuffled = np.random.default_rng(seed).permutation(len(points))
@@ -106,7 +106,7 @@ class KernelHead:
         self.edges = positions[order][self._cuts[1:-1]]
         return order
 
-    def _positions(self, points: Points) -> np.ndarray:
+    def _positions(self, points: KernelInputs) -> np.ndarray:
         if self.landmarks is None:
             return np.zeros(len(points))
         landmarks = self.landmarks.in_floats(float)
@@ -121,7 +121,9 @@ class KernelHead:
     def _solve(
         self, covariance: Covariance, response: WorkingResponse, deadline: Deadline
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each window's duals, and each row's score without its fold, which needs no other fit."""
+        """Return each window's duals, and each row's score without its fold, which needs no other
+        fit.
+        """
         duals, unseen = [], np.empty_like(response.targets)
         for number, (start, stop) in enumerate(self.windows):
             if number and deadline.left < 0:

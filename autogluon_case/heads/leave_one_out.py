@@ -4,7 +4,6 @@ It is kernel ridge with a weight for each block, and its leave-one-out errors ha
 """
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,18 +20,6 @@ _STEPS = 5
 _LEAST_NOISE = 0.03
 _HOLD = 1.0  # In degrees of freedom: how firmly a weight is held to its start.
 _MOST_FEATURES = 1 << 18
-
-
-class Gain(NamedTuple):
-    """As a share of the targets' variance."""
-
-    mean: float
-    error: float  # The standard error.
-
-    @classmethod
-    def between(cls, before: np.ndarray, after: np.ndarray) -> "Gain":
-        gains = before - after
-        return cls(float(gains.mean()), float(gains.std() / len(gains) ** 0.5))
 
 
 class LeaveOneOutRidge:
@@ -53,7 +40,10 @@ class LeaveOneOutRidge:
         self._kernels[name] = _kernel((vectors - vectors.mean(0)) / (vectors.std(0) + 1e-6))
 
     def errors(self, names: Collection[str], reads_ngrams: bool = True) -> np.ndarray:
-        """Each row's squared error when it is left out, with those blocks too. Chance makes 1."""
+        """Return each row's squared error when it is left out, with those blocks too.
+
+        Chance makes 1.
+        """
         known = [name for name in self._known if reads_ngrams or role_of(name) != "characters"]
         targets, n_rows, names = self._targets, len(self._targets), [*known, *names]
         if not names:
@@ -80,7 +70,10 @@ class LeaveOneOutRidge:
 
 
 def _calibrated_errors(scores: np.ndarray, is_class: np.ndarray) -> np.ndarray:
-    """Of a softmax at its best temperature. Among many classes, raw scores are far too timid."""
+    """Return the errors of a softmax at its best temperature.
+
+    Among many classes, raw scores are far too timid.
+    """
     scores, truth = scores / (scores.std() + 1e-9), is_class.astype(np.float32)
 
     def errors(slope: float) -> np.ndarray:
@@ -91,7 +84,7 @@ def _calibrated_errors(scores: np.ndarray, is_class: np.ndarray) -> np.ndarray:
 
 
 def _kernel(block: Block) -> np.ndarray:
-    """Linear and RBF in equal parts, centred, with a variance of 1."""
+    """Return a kernel that is linear and RBF in equal parts, centred, with a variance of 1."""
     dots = np.asarray(safe_sparse_dot(block, block.T, dense_output=True), dtype=np.float32)
     distances = np.add.outer(dots.diagonal(), dots.diagonal()) - 2 * dots
     if (usual := distances.mean()) <= 1e-4 * dots.diagonal().mean() + 1e-12:

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from autogluon_case.heads.gain import Gain
+
 _MOST_CLASSES = 200  # The work grows with their square.
 _MOST_CELLS = 1 << 18  # Rows times classes.
 _FEWEST_ROWS = 30
@@ -51,16 +53,16 @@ def fit_matrix_scaling(
     everyone, zero = np.arange(len(y)), np.zeros((n_classes + 1, n_classes))
     folds = np.array_split(everyone, _FOLDS)
     matrices, before = [zero] * _FOLDS, losses(everyone, zero)[0]
-    best_gains, best_penalty = np.zeros(len(y)), 0.0
+    best, best_penalty = Gain(0.0, 0.0), 0.0
     for penalty in _PENALTIES:
         pairs = zip(folds, matrices, strict=True)
         matrices = [fit(np.delete(everyone, held), penalty, start) for held, start in pairs]
         pairs = zip(folds, matrices, strict=True)
-        gains = before - np.concatenate([losses(held, matrix)[0] for held, matrix in pairs])
-        if gains.mean() <= best_gains.mean():
+        gain = Gain.between(before, np.concatenate([losses(*pair)[0] for pair in pairs]))
+        if gain.mean <= best.mean:
             break
-        best_gains, best_penalty = gains, penalty
-    if best_gains.mean() <= best_gains.std() / len(y) ** 0.5:
+        best, best_penalty = gain, penalty
+    if best.less(1) <= 0:
         return None
     return fit(everyone, best_penalty, np.mean(matrices, axis=0)) / size[:, None]
 

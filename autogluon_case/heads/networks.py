@@ -11,7 +11,7 @@ _DROPOUT = 0.1
 
 
 class FrozenCells(nn.Module):
-    """One trainable layer on frozen vectors.
+    """This is one trainable layer on frozen vectors.
 
     A column's sentences differ little, so its mean is taken out first; ``identity`` then tells
     the columns apart again.
@@ -31,7 +31,7 @@ class FrozenCells(nn.Module):
 
 
 class LearnedCells(nn.Module):
-    """The baseline: a lookup for each category, and a line for each number."""
+    """The baseline learns a lookup for each category, and a line for each number."""
 
     def __init__(self, n_columns: int, n_categories: int, width: int) -> None:
         super().__init__()

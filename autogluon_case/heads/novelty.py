@@ -33,7 +33,7 @@ class Novelty:
     def fit(
         cls, ridge: RidgeHead, features: Blocks, rows: np.ndarray, scores: np.ndarray
     ) -> "Novelty | None":
-        """``scores`` are those ``rows``' without their fold. None if no sign can be read."""
+        """Fit on those ``rows``' out-of-fold ``scores``. Return None if no sign can be read."""
         some = slice(None, None, 1 + len(rows) // _SCALE_ROWS)
         if not (signs := _signs(ridge, features.take(rows[some]), scores[some], rows[some])):
             return None
@@ -41,7 +41,7 @@ class Novelty:
         return cls(usual, np.sort(_strangeness(signs, usual)))
 
     def __call__(self, ridge: RidgeHead, features: Blocks, scores: np.ndarray) -> np.ndarray:
-        """The share of the training rows that are clearly less strange."""
+        """Return the share of the training rows that are clearly less strange."""
         found = _strangeness(_signs(ridge, features, scores), self.usual)
         return np.searchsorted(self.scale, found - 0.01) / len(self.scale)
 

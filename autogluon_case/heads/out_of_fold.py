@@ -17,7 +17,8 @@ Scorer = Callable[[Blocks, int], np.ndarray]
 @record("out of fold")
 @dataclass(frozen=True)
 class OutOfFold:
-    """The scores of the training rows with these ``keys``, from heads that had not seen them.
+    """These are the scores of the training rows with these ``keys``, from heads that had not seen
+    them.
 
     It ``is_whole`` if every row that the heads learnt from is sure to be found again.
     """
@@ -37,9 +38,8 @@ class OutOfFold:
         keys, (distinct, firsts) = row_keys(blocks, len(y)), np.unique(self.keys, True)
         positions = pd.Index(self.labelled_keys).get_indexer(_with_labels(keys, y))
         relabelled = np.append(firsts, -1)[pd.Index(distinct).get_indexer(keys)]
-        found = self.scores[positions := np.where(positions < 0, relabelled, positions)].astype(
-            float
-        )
+        positions = np.where(positions < 0, relabelled, positions)
+        found = self.scores[positions].astype(float)
         if len(others := np.flatnonzero(positions < 0)):
             found[others] = score(blocks.take(others), len(others))
         return found

@@ -34,22 +34,22 @@ class Output(ABC):
     def revised(
         self, y: np.ndarray, weight: np.ndarray, fitted: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """New targets and their precision, for an output that ``revises``."""
+        """Return new targets and their precision, for an output that ``revises``."""
         raise NotImplementedError
 
     def calibrate(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         raise NotImplementedError
 
     def linear(self, scores: np.ndarray) -> np.ndarray:
-        """The ridge's scores, as estimates of ``targets``."""
+        """Return the ridge's scores, as estimates of ``targets``."""
         return scores
 
     def joined(self, own: np.ndarray, blended: np.ndarray) -> np.ndarray:
-        """What is calibrated, of the ridge's own scores and of those of all the heads."""
+        """Return what is calibrated, of the ridge's own scores and of those of all the heads."""
         return blended
 
     def spans(self) -> list[slice]:
-        """The scores of each target."""
+        """Return the scores of each target."""
         return [slice(None)]
 
     def strata(self, y: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ class Numbers(Output):
 
 @record("quantiles")
 class Quantiles(Numbers):
-    """As formats 2 to 5 stored them: the mean, plus the errors on rows with a like prediction."""
+    """Formats 2 to 5 stored the mean, plus the errors on rows with a like prediction."""
 
     levels: np.ndarray
     knots: list[float]
@@ -86,7 +86,8 @@ class Quantiles(Numbers):
 
 @record("classes")
 class Classes(Output):
-    """A softmax of ``slopes @ readings + bias``: see ``_readings``, and ``matrix_scaling``.
+    """The probabilities are a softmax of ``slopes @ readings + bias``: see ``_readings``, and
+    ``matrix_scaling``.
 
     Classes count from 0.
     """
@@ -159,7 +160,7 @@ class Classes(Output):
 
 @record("rare class")
 class RareClass(Classes):
-    """Logistic regression, by Newton's steps: each is a ridge fit to revised targets."""
+    """This is logistic regression, by Newton's steps: each is a ridge fit to revised targets."""
 
     signal, noise, noise_range = 10.0, 1.0, (1.0, 1.0)
     revises = True
@@ -196,7 +197,7 @@ def for_classes(y: np.ndarray, n_classes: int) -> Classes:
 
 
 def _plausible_range(values: np.ndarray) -> tuple[float, float]:
-    """Wide enough for a heavy tail, whose largest values have others near them."""
+    """Return a range wide enough for a heavy tail, whose largest values have others near them."""
     median, distinct = np.median(values), np.unique(values)
     rank = max(3, len(values) // 500)
     if len(distinct) < 4 * rank:

@@ -6,23 +6,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
-from sklearn.utils.extmath import randomized_svd, row_norms
+from sklearn.utils.extmath import row_norms
 
 from autogluon_case.encoders.blocks import Block, Blocks
+from autogluon_case.encoders.projection import Axes, along, principal_axes
 from autogluon_case.storage.state import record
 from autogluon_case.table.grams import mixed
 
 SKETCH = 384
 COMPONENTS = 96
 MOST_COLUMNS = 64  # Of numbers, or of categories. More are compared all at once.
-_FIT_ROWS = 2000
-
-Axes = tuple[np.ndarray, np.ndarray]  # A mean, and principal components.
 
 
 @record("points")
 @dataclass(frozen=True)
-class Points:
+class KernelInputs:
     """Ranks are alike by their difference, levels by being equal, and directions by their cosine.
 
     Directions are kept at a byte a dimension, and compared ``in_floats``.
@@ -35,20 +33,20 @@ class Points:
     def __len__(self) -> int:
         return len(self.ranks)
 
-    def __getitem__(self, rows: Any) -> "Points":
-        return Points(self.ranks[rows], self.levels[rows], [d[rows] for d in self.directions])
+    def __getitem__(self, rows: Any) -> "KernelInputs":
+        return KernelInputs(self.ranks[rows], self.levels[rows], [d[rows] for d in self.directions])
 
     @property
     def n_columns(self) -> int:
         return self.ranks.shape[1] + self.levels.shape[1] + len(self.directions)
 
-    def in_floats(self, dtype: Any = np.float32) -> "Points":
+    def in_floats(self, dtype: Any = np.float32) -> "KernelInputs":
         blocks = (block.astype(dtype) for block in self.directions)
         units = [block / np.maximum(row_norms(block), 1)[:, None] for block in blocks]
-        return Points(self.ranks.astype(dtype), self.levels, units)
+        return KernelInputs(self.ranks.astype(dtype), self.levels, units)
 
-    def distances(self, other: "Points") -> np.ndarray:
-        """One less each column's similarity, as (columns, these rows, the other's rows)."""
+    def distances(self, other: "KernelInputs") -> np.ndarray:
+        """Return one less each column's similarity, as (columns, these rows, the other's rows)."""
         found = np.empty((self.n_columns, len(self), len(other)), self.ranks.dtype)
         layers = iter(found)
         for own, others in zip(self.ranks.T, other.ranks.T.copy(), strict=True):
@@ -62,17 +60,17 @@ class Points:
 
 @record("placing")
 @dataclass(frozen=True)
-class PointEncoder:
-    """Makes points of a probe's features."""
+class KernelInputEncoder:
+    """It makes points of a probe's features."""
 
     axes: dict[str, Axes]
 
     @classmethod
-    def fit(cls, features: Blocks) -> "PointEncoder":
+    def fit(cls, features: Blocks) -> "KernelInputEncoder":
         dense = features.of("embedding", "vectors").items()
         return cls({name: principal_axes(block, COMPONENTS) for name, block in dense})
 
-    def __call__(self, features: Blocks, n_rows: int) -> Points:
+    def __call__(self, features: Blocks, n_rows: int) -> KernelInputs:
         ranks = ndtr(features.get("numbers", np.empty((n_rows, 0))))
         levels = features.get("levels", np.empty((n_rows, 0), np.int32))
         directions = [along(features[name], axes) for name, axes in self.axes.items()]
@@ -82,20 +80,7 @@ class PointEncoder:
             ranks, directions = ranks[:, :0], [*directions, sketch(ranks - 0.5)]
         if levels.shape[1] > MOST_COLUMNS:
             levels, directions = levels[:, :0], [*directions, sketch(features["categories"])]
-        return Points(ranks.astype(np.float32), levels, [*map(_in_bytes, directions)])
-
-
-def principal_axes(block: np.ndarray, count: int) -> Axes:
-    """Return the mean and the first principal components of a sample of the rows."""
-    sample = block[:: 1 + len(block) // _FIT_ROWS].astype(np.float32)
-    mean, count = sample.mean(axis=0), min(count, *sample.shape)
-    return mean, randomized_svd(sample - mean, count, n_iter=2, random_state=0)[2]
-
-
-def along(block: np.ndarray, axes: Axes) -> np.ndarray:
-    """Project rows on the axes, in float64, so that later rounding does not depend on the batch."""
-    parts = np.split(block, range(_FIT_ROWS, len(block), _FIT_ROWS))
-    return np.vstack([(part - axes[0]) @ axes[1].T.astype(float) for part in parts]).astype("f4")
+        return KernelInputs(ranks.astype(np.float32), levels, [*map(_in_bytes, directions)])
 
 
 def sketch(block: Block) -> np.ndarray:

@@ -71,7 +71,7 @@ class PrimalRidge:
 
 
 def _gram(block: Block) -> np.ndarray:
-    """Of a sparse block, only the diagonal."""
+    """Return a block's Gram matrix, or only its diagonal if the block is sparse."""
     if sparse.issparse(block):
         return np.asarray(block.power(2).sum(axis=0), dtype=np.float32).ravel()
     centred = block - block.mean(axis=0)

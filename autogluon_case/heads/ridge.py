@@ -31,7 +31,7 @@ class _OutOfTime(Exception):
 
 
 class BlockRidge:
-    """Holds the training blocks, so it lives only as long as a fit."""
+    """It holds the training blocks, so it lives only as long as a fit."""
 
     def __init__(
         self, blocks: Sequence[Block], variances: np.ndarray, noise: float, seed: int
@@ -50,7 +50,10 @@ class BlockRidge:
 
     @property
     def prior_variances(self) -> np.ndarray:
-        """Of single coefficients. A block's coefficients are this times ``block.T @ duals``."""
+        """Return single coefficients' variances.
+
+        A block's coefficients are this times ``block.T @ duals``.
+        """
         return self.variances * self._scales
 
     def update_variances(
@@ -60,7 +63,7 @@ class BlockRidge:
         noise_range: tuple[float, float],
         deadline: Deadline,
     ) -> np.ndarray:
-        """One of MacKay's steps up the marginal likelihood. Returns the fit before it.
+        """Take one of MacKay's steps up the marginal likelihood, and return the fit before it.
 
         It solves for the targets, and for made-up ones that the current variances would give. A
         block that explains more of the real ones than of those gets a larger variance.
@@ -97,7 +100,7 @@ class BlockRidge:
         start: np.ndarray | None = None,
         effort: tuple[float, int] = _FINE,
     ) -> np.ndarray:
-        """The duals, by conjugate gradients. A row of weight 0 is left out."""
+        """Return the duals, by conjugate gradients. A row of weight 0 is left out."""
         root = np.sqrt(weight, dtype=np.float32)[:, None]
 
         def weighted(values: np.ndarray) -> np.ndarray:
@@ -128,14 +131,14 @@ class BlockRidge:
         return root * found
 
     def scores(self, duals: np.ndarray) -> np.ndarray:
-        """The blocks' functions at every training row, added up."""
+        """Return the blocks' functions at every training row, added up."""
         total = np.zeros_like(duals)
         for block, variance in zip(self.blocks, self.prior_variances, strict=True):
             total += block @ (block.T @ (float(variance) * duals))
         return total
 
     def sketch(self) -> None:
-        """A low-rank factor of the covariance as it stands (Nyström's), for ``solve``."""
+        """Make a low-rank factor of the covariance as it stands (Nyström's), for ``solve``."""
         few = self._rng.permutation(self._n_rows)[:SKETCH_ROWS]
         columns, whole = np.zeros((self._n_rows, len(few)), dtype=np.float32), 0.0
         for block, variance in zip(self.blocks, self.prior_variances, strict=True):

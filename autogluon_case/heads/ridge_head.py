@@ -25,7 +25,7 @@ _WORDS_PRIOR = 0.1  # In short cells, words mostly repeat what the characters te
 @record("probe size")
 @dataclass(frozen=True)
 class ProbeSize:
-    """How much a probe reads: its rows, its kernels' landmarks, and which n-grams.
+    """It says how much a probe reads: its rows, its kernels' landmarks, and which n-grams.
 
     Unless it ``blends``, the ridge is its only head.
     """
@@ -41,7 +41,7 @@ class ProbeSize:
         return cls(n_rows, min(_LANDMARKS, affordable) if affordable >= FEWEST_LANDMARKS else 0)
 
     def quicker(self, steps: int) -> "ProbeSize":
-        """At prediction, by up to ``STEPS_DOWN``: the ridge alone, and then without kernels."""
+        """Step down for a quicker prediction: to the ridge alone, then without its kernels."""
         return replace(self, blends=steps < 1, landmarks=self.landmarks * (steps < STEPS_DOWN))
 
     def __str__(self) -> str:
@@ -63,14 +63,14 @@ class RidgeHead:
         folds: np.ndarray,
         deadline: Deadline,
     ) -> tuple[Blocks, Unseen]:
-        """Returns the rows' features, and their scores without their fold."""
+        """Fit, and return the rows' features and their scores without their fold."""
         blocks = blocks if self.size.reads_characters else blocks.without("characters")
         features = self.fit_features(blocks) or _nothing(len(y))
         terms = terms_for(features, len(y), self.size, self.head.seed)
         return features, self.head.fit(features, terms, y, weight, deadline, folds)
 
     def predict(self, blocks: Blocks, n_rows: int) -> np.ndarray:
-        """On its own, as formats 1 to 5 stored it."""
+        """Predict on its own, as formats 1 to 5 stored it."""
         return self.head.output.predictions(self.scores(self.features(blocks), n_rows))
 
     def scores(self, features: Blocks, n_rows: int) -> np.ndarray:
@@ -86,7 +86,10 @@ class RidgeHead:
         return self.features(blocks)
 
     def features(self, blocks: Blocks) -> Blocks:
-        """What the terms read. Embedding blocks go by their order, so their names may change."""
+        """Return what the terms read.
+
+        Embedding blocks go by their order, so their names may change.
+        """
         embedding = enumerate(blocks.of("embedding").values())
         features = Blocks({f"embedding of {n}": in_floats(block) for n, block in embedding})
         ngrams = {name: tfidf(blocks[name]) for name, tfidf in self.tfidfs.items()}

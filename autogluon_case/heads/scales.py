@@ -4,6 +4,7 @@ import numpy as np
 
 from autogluon_case.heads.base import Deadline, Examples
 from autogluon_case.heads.folds import some_rows
+from autogluon_case.heads.gain import Gain
 from autogluon_case.heads.outputs import Output
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.several import parts_of, together
@@ -37,8 +38,7 @@ def on_best_scale(
 
 def _best(found: list[float], losses: np.ndarray) -> float:
     """A few large values sway such a trial, so the mildest warp stays unless it clearly loses."""
-    gains = losses[1] - losses[: len(found)]
-    return found[np.argmax(gains.mean(axis=1) - gains.std(axis=1) / gains.shape[1] ** 0.5)]
+    return found[np.argmax([Gain.between(losses[1], own).less(1) for own in losses[: len(found)]])]
 
 
 def _columns(y: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 2048
 
 @record("linear term")
 class Linear:
-    """Of one block."""
+    """This term is linear in one block."""
 
     def __init__(self, name: str, prior: float = 1.0) -> None:
         self.name, self.prior = name, prior
@@ -43,7 +43,8 @@ def _squares(blocks: list[Block]) -> np.ndarray:
 
 @record("kernel term")
 class Kernel:
-    """An RBF kernel on some blocks side by side, through its values at ``landmarks`` rows.
+    """This term is an RBF kernel on some blocks side by side, through its values at ``landmarks``
+    rows.
 
     That is exact while every row is a landmark, and Nyström's approximation after that. With
     ``by_angle``, rows are first scaled to one length.
@@ -79,7 +80,10 @@ class Kernel:
     def distance_to_nearest(
         self, blocks: Blocks, count: int, rows: np.ndarray | None = None
     ) -> np.ndarray:
-        """The mean, to so many landmarks. Just after a fit, its ``rows`` overlook themselves."""
+        """Return the mean distance to so many landmarks.
+
+        Just after a fit, its ``rows`` skip themselves.
+        """
         own = [blocks[name] for name in self.names]
         distances = self._distances(own, self._points(own[0].dtype))
         if rows is not None:
@@ -98,7 +102,7 @@ class Kernel:
         return self._in_floats[dtype]
 
     def _times(self, blocks: Blocks, right: np.ndarray) -> np.ndarray:
-        """The kernel between the rows and the landmarks, times ``right``."""
+        """Return the kernel between the rows and the landmarks, times ``right``."""
         first = blocks[self.names[0]]
         n_rows, points = first.shape[0], self._points(first.dtype)
         product = np.empty((n_rows, right.shape[1]), first.dtype)
@@ -110,7 +114,7 @@ class Kernel:
         return product
 
     def _distances(self, rows: list[Block], points: _Points) -> np.ndarray:
-        """Squared."""
+        """Return the squared distances."""
         dots = np.zeros((rows[0].shape[0], len(points.squares)), dtype=rows[0].dtype)
         for one, other in zip(rows, points.blocks, strict=True):
             dots += safe_sparse_dot(one, other.T, dense_output=True)

@@ -20,7 +20,7 @@ _ALIKE = 0.98  # A scale so correlated with the last one is not worth a trial.
 
 @record("shaped numbers")
 class TransformedTarget(Numbers):
-    """Learns ``asinh(y / knee)``, which is ``y`` well below the knee and its logarithm above it.
+    """It learns ``asinh(y / knee)``, which is ``y`` well below the knee and its logarithm above it.
 
     The errors made on unseen rows with a like score stand for the target's distribution. From that
     comes the ``aim``: quantiles at some levels, or whichever of ``AIMS`` a ``loss`` likes best.
@@ -61,7 +61,7 @@ class TransformedTarget(Numbers):
         return self._aimed(scores, self.aim, nonzero)
 
     def losses(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """Of each row: for a mean its squared error, and else that of its whole distribution."""
+        """Return each row's loss: its squared error for a mean, and else its distribution's."""
         size = np.abs(y).max()
         if self.aim == "mean" and self._loss is None:
             return weight * ((y - self.predictions(scores)) / size) ** 2
@@ -91,7 +91,7 @@ class TransformedTarget(Numbers):
         return found[:, 0] if isinstance(aim, str) else found
 
     def _values(self, scores: np.ndarray) -> np.ndarray:
-        """Equally likely values for each row, in rising order."""
+        """Return equally likely values for each row, in rising order."""
         centres = super().predictions(scores)
         errors = np.transpose([np.interp(centres, self.knots, row) for row in self.errors.T])
         values = centres[:, None] + errors

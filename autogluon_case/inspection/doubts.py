@@ -68,7 +68,9 @@ def _judged(labels: Labels, predictions: np.ndarray) -> pd.DataFrame:
 
 
 def _in_usual_errors(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Against the errors of rows with a like prediction, or dear things would fill the list."""
+    """Measure errors against the errors of rows with a like prediction, or dear things would fill
+    the list.
+    """
     errors, bins = np.abs(y - predicted), rows_alike(predicted)
     middles, usual = np.transpose([(np.median(predicted[b]), np.median(errors[b])) for b in bins])
     return errors / (np.interp(predicted, middles, usual) + 0.05 * np.median(errors) + 1e-300)

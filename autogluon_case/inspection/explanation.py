@@ -42,7 +42,8 @@ class Explanation:
     _classes: np.ndarray | None  # For each line of ``words``, where the class differs by row.
 
     def top_words(self, n: int = 20) -> pd.DataFrame:
-        """The words that move predictions most, with their mean ``effect`` and their ``count``.
+        """Return the words that move predictions most, with their mean ``effect`` and their
+        ``count``.
 
         They are ranked by the mean effect times the root of the count, so one odd row weighs less.
         """
@@ -56,7 +57,7 @@ class Explanation:
         return means.iloc[np.argsort(-strength.to_numpy(), kind="stable")[:n]].reset_index()
 
     def to_html(self) -> str:
-        """A fragment for a page: the cells, with their words shaded."""
+        """Return a fragment for a page: the cells, with their words shaded."""
         return to_html(self.predictions, self._cells)
 
     def _repr_html_(self) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from autogluon_case.encoders.recipes import check_count
 from autogluon_case.heads.blend import Blend
 from autogluon_case.heads.covariance import Covariance
-from autogluon_case.heads.points import PointEncoder
+from autogluon_case.heads.points import KernelInputEncoder
 from autogluon_case.inspection.subject import Subject
 
 _ROWS_AT_ONCE = 2048
@@ -50,7 +50,7 @@ def nearest_rows(subject: Subject, rows: Any, among: Any, k: int) -> pd.DataFram
     nearest, values = np.empty((len(asked), k), int), np.empty((len(asked), k))
     if len(asked):
         own, others = (blend.features(subject.blocks(frame)) for frame in (asked, pool))
-        placing = blend.placing if blend.kernel else PointEncoder.fit(others)
+        placing = blend.placing if blend.kernel else KernelInputEncoder.fit(others)
         points, candidates = placing(own, len(asked)), placing(others, len(pool)).in_floats()
         covariance = blend.kernel.covariance if blend.kernel else Covariance.unlearnt(candidates)
         for start in range(0, len(asked), step := 1 + _PAIRS_AT_ONCE // len(pool)):

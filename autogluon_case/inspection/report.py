@@ -33,7 +33,7 @@ class TextReport:
     columns: pd.DataFrame
 
     def to_html(self) -> str:
-        """A whole page, which needs no other file and runs no script."""
+        """Return a whole page, which needs no other file and runs no script."""
         return report_page.page(self._repr_html_())
 
     def _repr_html_(self) -> str:
@@ -66,9 +66,11 @@ def report_on(subject: Subject, train: Any, y: Any) -> TextReport:
     rows = scored_rows(labels, MOST_ROWS)
     if len(rows) < FEWEST_ROWS:
         raise ValueError(f"A report needs {FEWEST_ROWS} labelled rows, and there are {len(rows)}.")
-    places, frame = subject.places(train), subject.frame(train).iloc[rows]
+    fold_keys, frame = subject.fold_keys(train), subject.frame(train).iloc[rows]
     blocks = subject.blocks(frame)
-    scorer = Scorer([each.take(rows) for each in labels], None if places is None else places[rows])
+    scorer = Scorer(
+        [each.take(rows) for each in labels], None if fold_keys is None else fold_keys[rows]
+    )
     plain, steps = blocks.without(*TEXT_ROLES), list[_Step]()
 
     def add(name: str, parts: list[Part], before: _Step | None) -> _Step:

@@ -17,7 +17,7 @@ _LEVELS = (0.025, 0.975)
 
 
 class Estimate(NamedTuple):
-    """A figure, and what it was on each resample of the rows."""
+    """This is a figure, and what it was on each resample of the rows."""
 
     value: float
     resampled: np.ndarray
@@ -36,13 +36,16 @@ class Estimate(NamedTuple):
 
 
 class Scorer:
-    """Every row has its labels. ``places`` keep groups and times together in the folds."""
+    """Every row has its labels. ``fold_keys`` keep groups and times together in the folds."""
 
     def __init__(
-        self, labels: list[Labels], places: np.ndarray | None = None, budget: Budget | None = None
+        self,
+        labels: list[Labels],
+        fold_keys: np.ndarray | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self._labels, self._budget, self.n_rows = labels, budget, len(labels[0].values)
-        self._places = Blocks() if places is None else Blocks(places=places[:, None])
+        self._fold_keys = Blocks() if fold_keys is None else Blocks(places=fold_keys[:, None])
         draws = np.random.default_rng(0).integers(self.n_rows, size=(_RESAMPLES, self.n_rows))
         self._draws = np.vstack([np.arange(self.n_rows), draws])
 
@@ -51,9 +54,9 @@ class Scorer:
         return " and ".join(dict.fromkeys(map(_metric, self._labels)))
 
     def __call__(self, blocks: Blocks) -> tuple[Estimate, Blend | Hurdle]:
-        """Of several targets, the mean."""
+        """Score these blocks. With several targets, the score is their mean."""
         head = fit_ridge(
-            blocks := blocks.without("places") | self._places, self._labels, self._budget
+            blocks := blocks.without("places") | self._fold_keys, self._labels, self._budget
         )
         found = by_target(head.predict_unseen(blocks, values_of(self._labels)), self._labels)
         if not blocks.without("places"):  # All that is left would be the luck of the folds' means.

@@ -23,7 +23,8 @@ from autogluon_case.table.spec import Table
 
 
 class Labels(NamedTuple):
-    """One target's, as ``given``, and as ``values``: numbers, or places among the ``classes``.
+    """These are one target's labels: as ``given``, and as ``values``, which are numbers or class
+    codes.
 
     A value is NaN where the label is missing, or of no class that the model knows.
     """
@@ -47,7 +48,7 @@ class Labels(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Of its predictions."""
+        """Return the width of its predictions."""
         return 1 if self.classes is None else len(self.classes)
 
     def take(self, rows: np.ndarray) -> "Labels":
@@ -61,25 +62,28 @@ class Subject(ABC):
 
     @abstractmethod
     def frame(self, rows: Any) -> pd.DataFrame:
-        """The cells that it reads, as they came and on their own index."""
+        """Return the cells that it reads, as they came and on their own index."""
 
     @abstractmethod
     def table(self, frame: pd.DataFrame) -> Table: ...
 
     @abstractmethod
     def blocks(self, frame: pd.DataFrame) -> Blocks:
-        """It has at least one row."""
+        """Return the blocks of a frame, which has at least one row."""
 
     @abstractmethod
     def labels(self, rows: Any, y: Any) -> list[Labels]: ...
 
-    def places(self, rows: Any) -> np.ndarray | None:
-        """Each row's group or time, if the fit was told of any."""
+    def fold_keys(self, rows: Any) -> np.ndarray | None:
+        """Return each row's group or time, if the fit was told of any."""
         return None
 
     @property
     def blend(self) -> Blend | None:
-        """The one that has seen all rows. None in a probe from before there were blends."""
+        """Return the blend that has seen all rows.
+
+        A probe from before there were blends has none.
+        """
         found = self.head.whether if isinstance(self.head, Hurdle) else self.head
         return found if isinstance(found, Blend) else None
 

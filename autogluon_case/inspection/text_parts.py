@@ -84,7 +84,7 @@ def _at_depth_0(like: ModelEncoder, table: Table, runtime: Runtime) -> Part:
 
 
 def _row_seconds(encode: Callable[[Table], object], table: Table, columns: list[str]) -> float:
-    """On rows that no cache holds: each of their varied cells opens with one more word."""
+    """Time it on rows that no cache holds: each of their varied cells opens with one more word."""
     rows, word = table.sample(_TIMED_ROWS + 1), str(uuid.uuid4().int % 1000)
     varied = table.most_varied(len(columns), among=columns) or columns[-1:]
     changed = {name: [f"{word} {text}" for text in rows.texts(name)] for name in varied}

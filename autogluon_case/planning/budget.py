@@ -99,11 +99,11 @@ class Budget:
         return replace(self, end=min(self.end, end), last_moment=last_moment, seconds=seconds)
 
     def part(self, share: str | float) -> "Budget":
-        """A share from ``SHARES``, or a fraction."""
+        """Return a part of what is left, by its name in ``SHARES`` or as a fraction."""
         return self.within((SHARES[share] if isinstance(share, str) else share) * self.left)
 
     def for_features(self) -> "Budget":
-        """Their part of a whole fit's."""
+        """Return the features' part of a whole fit's budget."""
         return replace(self.part("features"), last_moment=self.part("last resort").end)
 
     def for_new_rows(self, infer_limit: float | None, batch_rows: int | None) -> "Budget":
@@ -146,7 +146,7 @@ def _too_slow(what: str, seconds: float) -> TimeBudgetError:
 
 
 class Stopwatch:
-    """The ``Timer`` that costs are measured with."""
+    """This is the ``Timer`` that costs are measured with."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock

@@ -18,7 +18,7 @@ from autogluon_case.encoders.prompt import MAX_POOLED_COLUMNS, Prompt
 from autogluon_case.encoders.recipes import RECIPE_FILE, RECIPES, find_recipe
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine.bert_backend import BertBackend
-from autogluon_case.engine.causal import may_suit_int8, suits_int8
+from autogluon_case.engine.causal import may_suit_int8, runs_on_our_decoder
 from autogluon_case.engine.files.checkpoint import TOKENIZER, sizes_of
 from autogluon_case.engine.files.source import ModelSource
 from autogluon_case.engine.files.token_table import has_table
@@ -44,7 +44,10 @@ _ROUGH_ROWS = 2000
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asks for. ``settings`` override the recipe's; ``dtype`` is the best here."""
+    """This is what the user asks for.
+
+    ``settings`` override the recipe's; ``dtype`` is the best here.
+    """
 
     table: Table
     target: Target
@@ -67,12 +70,12 @@ class Request:
         return self.recipe != "auto" or self.settings["readout"] is not None
 
     def rounds(self, source: ModelSource) -> bool:
-        """Whether its token embeddings are read from its files, in int8."""
+        """Tell whether a model's token embeddings are read from its files, in int8."""
         return self.dtype == "int8" and may_suit_int8(source) and has_table(source)
 
 
 class Candidate(NamedTuple):
-    """One way to read the table. None is the usual count of tokens."""
+    """This is one way to read the table. None is the usual count of tokens."""
 
     reader: "Reader"
     depth: int
@@ -83,11 +86,11 @@ class Candidate(NamedTuple):
     keeps_ends: bool = False  # A long cell loses its middle, and not its end.
 
     def encoder(self) -> ModelEncoder:
-        """A new one, to be fitted."""
+        """Return a new encoder, to be fitted."""
         return self.reader.encoder(self)
 
     def describe(self) -> dict[str, Any]:
-        """For ``readers_``."""
+        """Return its row of ``readers_``."""
         encoder = self.encoder()
         recipe = encoder.prompt.recipe if isinstance(encoder, PrimedEncoder) else None
         model = getattr(encoder, "model", None)
@@ -102,7 +105,7 @@ class Candidate(NamedTuple):
 
 
 class Reader(ABC):
-    """One model on one table. Refuses bad settings before any weights load."""
+    """A reader is one model on one table. It refuses bad settings before any weights load."""
 
     layers: int
     has_fixed_depth: bool
@@ -126,7 +129,7 @@ class Reader(ABC):
 
     @cached_property
     def depths(self) -> list[int]:
-        """Those with layers, from the deepest."""
+        """Return the depths that run layers, from the deepest."""
         if self.request.depth != "auto":
             return [int(self.request.depth)] * (self.request.depth != 0)
         full, shares = self._full_depth()
@@ -152,7 +155,7 @@ class Reader(ABC):
         return [Candidate(self, 0, self.columns, count) for count in chars]
 
     def pooled(self, columns: tuple[str, ...]) -> list[str]:
-        """Those that get a block of their own."""
+        """Return the columns that get a block of their own."""
         varied = self.request.table.most_varied(MAX_POOLED_COLUMNS, among=self.columns)
         return [name for name in varied if name in columns]
 
@@ -189,11 +192,8 @@ class _SentenceReader(Reader):
             if self.layers and replace(request, dtype=dtype).rounds(source)
             else None
         )
-        lacks_int8 = dtype == "int8" and not (own or (self.layers and suits_int8(source)))
-        if dtype == "auto" or lacks_int8:
-            dtype = "float32"
         RECIPES["plain"].override(**request.settings)  # This checks them.
-        self._model = own or replace(model, dtype=dtype)
+        self._model = own or replace(model, dtype="float32" if dtype in ("auto", "int8") else dtype)
         self.has_fixed_depth = request.depth != "auto" or not self.layers
         super().__init__(source, request, request.columns)
 
@@ -214,14 +214,12 @@ class _SentenceReader(Reader):
 
     @cached_property
     def _joins_rest(self) -> bool:
-        """Unless that more than doubles the work: joined, columns of few values cost by the row."""
+        """Join the other columns, unless that doubles the work, as it may for few values."""
         table = self.request.table.only(self.columns)
         joined = self._cellwise(self._model, self.at(self.layers), MAX_CELL_CHARS)
         if len(joined.columns) - len(joined.pooled_columns) < 2:
             return True
-        sample = table.take(
-            np.argsort(table.hashes(), kind="stable")[:: 1 + len(table) // TIMED_ROWS]
-        )
+        sample = table.take(table.rows_by_content(TIMED_ROWS))
         apart = replace(joined, joins_rest=False)
         return joined.count_work(sample, len(table)) <= 2 * apart.count_work(sample, len(table))
 
@@ -268,8 +266,7 @@ class CausalReader(Reader):
         if (key := repr((prompt.recipe, prompt.columns, n_rows))) not in self._contexts:
             table, target = self.request.table, self.request.target
             if n_rows < len(table):
-                order = np.argsort(table.only(self.columns).hashes(), kind="stable")
-                rows = order[np.linspace(0, len(table) - 1, n_rows).astype(int)]
+                rows = table.only(self.columns).rows_by_content(n_rows)
                 table, target = table.take(rows), target.take(rows)
             chooser = prompt.chooser(table, target)
             context = chooser.guarded(prompt.row_format().header())
@@ -278,9 +275,10 @@ class CausalReader(Reader):
 
     @cached_property
     def _runs_in_int8(self) -> bool:
-        """Asked late, since this imports transformers."""
+        """This is asked late, since it imports transformers."""
         is_paper = self._prompt.recipe.row_format == "paper"
-        return self.request.dtype == "int8" and not is_paper and suits_int8(self.source)
+        is_asked = self.request.dtype == "int8" and not is_paper
+        return is_asked and may_suit_int8(self.source) and runs_on_our_decoder(self.source)
 
     def _full_depth(self) -> tuple[int, tuple[float, ...]]:
         return self._prompt.readout().depth, _CAUSAL_DEPTHS

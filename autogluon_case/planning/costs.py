@@ -111,7 +111,7 @@ class Costs:
         return most == np.inf or self.row_seconds(as_set(list(candidates))) <= most
 
     def row_seconds(self, encoder: ModelEncoder) -> float:
-        """For a new row at prediction."""
+        """Return the seconds of a new row at prediction."""
         batch, size = self.sample, self._budget.batch_rows
         if size < len(batch):  # Rows of typical lengths.
             order = np.argsort([len(ids) for ids in encoder.tokenize(batch)])

@@ -11,7 +11,8 @@ from autogluon_case.encoders.blocks import Blocks
 from autogluon_case.encoders.lists import ListEncoder
 from autogluon_case.encoders.ngrams import NgramEncoder, ngram_columns
 from autogluon_case.encoders.table import TableEncoder
-from autogluon_case.heads.leave_one_out import Gain, LeaveOneOutRidge
+from autogluon_case.heads.gain import Gain
+from autogluon_case.heads.leave_one_out import LeaveOneOutRidge
 from autogluon_case.table.spec import Table, TableSpec
 from autogluon_case.table.targets import Target
 
@@ -36,10 +37,10 @@ class Evidence:
         sample = Table(sample.frame[list(others)], TableSpec(others)) if read else sample
         known = NgramEncoder(texts, _CELL_CHARS, trims=True).encode(sample)
         known |= TableEncoder.fit(sample).encode(sample) | ListEncoder.fit(sample).encode(sample)
-        goals = [_response(target.take(rows)) for target in targets]
-        if len(goals) > 1:
-            goals = [np.hstack([g / (g.var(axis=0).sum() + 1e-9) ** 0.5 for g in goals])]
-        self._ridge = LeaveOneOutRidge(known, goals[0])
+        responses = [_response(target.take(rows)) for target in targets]
+        if len(responses) > 1:
+            responses = [np.hstack([r / (r.var(axis=0).sum() + 1e-9) ** 0.5 for r in responses])]
+        self._ridge = LeaveOneOutRidge(known, responses[0])
         self._blocks: dict[str, list[str]] = {}
         self._errors: dict[frozenset[str], np.ndarray] = {}
 
@@ -66,21 +67,18 @@ class Evidence:
         """
         kept = list(readers)
         while others := [each for each in kept if each != usual and each not in needed]:
-            gains = {each: self.gain(each, kept) for each in others}
-            margins = {each: gain.mean - CLEAR * gain.error for each, gain in gains.items()}
+            margins = {each: self.gain(each, kept).less(CLEAR) for each in others}
             if margins[worst := min(others, key=margins.__getitem__)] >= 0:
                 break
             kept.remove(worst)
-        if len(kept) > 1 and usual not in needed:
-            gain = self.gain(usual, kept)
-            if gain.mean + gain.error < LEAST_GAIN:
-                kept.remove(usual)
+        if len(kept) > 1 and usual not in needed and self.gain(usual, kept).less(-1) < LEAST_GAIN:
+            kept.remove(usual)
         return kept
 
     def text_is_idle(self) -> bool:
         """Tell whether the n-grams and all the readers together add nothing to the table."""
-        gain = Gain.between(self._ridge.errors([], False), self._errors_of(self._blocks))
-        return gain.mean < gain.error
+        without = self._ridge.errors([], reads_ngrams=False)
+        return Gain.between(without, self._errors_of(self._blocks)).less(1) < 0
 
     def _errors_of(self, readers: Collection[str]) -> np.ndarray:
         names = frozenset(name for reader in readers for name in self._blocks[reader])
@@ -110,8 +108,7 @@ def add_nothing(columns: np.ndarray, table: Table, target: Target) -> bool:
         TableEncoder.fit(sample).encode(sample).of("numbers"), _response(target.take(rows))
     )
     ridge.add("columns", columns[rows])
-    gain = Gain.between(ridge.errors([]), ridge.errors(["columns"]))
-    return gain.mean <= CLEAR * gain.error
+    return Gain.between(ridge.errors([]), ridge.errors(["columns"])).less(CLEAR) <= 0
 
 
 def _response(target: Target) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from autogluon_case.encoders.base import ModelEncoder
 from autogluon_case.encoders.blocks import Blocks
-from autogluon_case.encoders.embedding import rows_to_fit_on
+from autogluon_case.encoders.projection import SAMPLE_ROWS
 from autogluon_case.encoders.run import Run, Runtime
 from autogluon_case.encoders.sets import EncoderSet
 from autogluon_case.engine.files.hub import ModelUnavailableError
@@ -33,7 +33,7 @@ logger = logging.getLogger("autogluon.case")
 
 
 class Rung(NamedTuple):
-    """A way of reading, its fitted encoder, and its blocks of the rows that the fit is on."""
+    """A rung is a way of reading, its fitted encoder, and its blocks of the fit's rows."""
 
     way: Candidate
     encoder: ModelEncoder
@@ -58,7 +58,7 @@ class Plan:
         self.notes, readers = models.notes, models.named or [models.main]
         columns = list(dict.fromkeys(name for reader in readers for name in reader.columns))
         self.costs = Costs(table.only(columns), runtime, budget, most_rows)
-        self.rows = rows_to_fit_on(self._request.table.only(columns))
+        self.rows = self._request.table.only(columns).rows_by_content(SAMPLE_ROWS)
         self.readers: list[dict[str, Any]] = []  # Each that has read, with its figures.
         self._rungs: list[Rung] = []
         self._has_varied_text = bool(models.main.pooled(models.main.columns))
@@ -133,8 +133,7 @@ class Plan:
         times = entry.megabytes / (entry_of(last.name).megabytes or np.inf)
         if left < times * self.costs.of(last.way) or not self._evidence:
             return False
-        gain = self._judged().gain(last.name, [rung.name for rung in self._rungs])
-        return gain.mean > CLEAR * gain.error
+        return self._judged().gain(last.name, [rung.name for rung in self._rungs]).less(CLEAR) > 0
 
     def _climb(
         self, ways: Sequence[Candidate], run: Run, most: float = np.inf, has_failed: bool = False
@@ -241,14 +240,16 @@ class Plan:
             return named.index(reader) if reader in named else len(named), -costs.work(rung.way)
 
         ways, encoders, blocks = zip(*sorted(self._rungs, key=place), strict=True)
-        encoder = EncoderSet(dict(zip(member_names(ways), encoders, strict=True)))
+        encoder = EncoderSet(
+            dict(zip(member_names(ways), encoders, strict=True)), [*map(costs.work, ways)]
+        )
         for row in self.readers:
             row["kept"] = any(way.describe().items() <= row.items() for way in ways)
         watch = None
         if costs.is_timed and costs.n_distinct > len(self.rows):
             spare = costs.of(self._models.main.at(0))
             watch = costs.watch(ways, costs.seconds_left - spare, is_set_up=True)
-        own = run.anew(max(0, costs.n_rows - len(self.rows)), watch, [*map(costs.work, ways)])
+        own = run.anew(max(0, costs.n_rows - len(self.rows)), watch)
         return work(encoder, encoder.joined(blocks), own)
 
 

@@ -40,7 +40,7 @@ def named(
 
 
 class Notes(list[str]):
-    """Lines that are logged now, and kept for a summary."""
+    """These lines are logged now, and kept for a summary."""
 
     def __init__(self, verbose: bool) -> None:
         self._verbose = verbose
@@ -52,7 +52,7 @@ class Notes(list[str]):
 
 
 class CandidateModels:
-    """The models that may read a table: the user's, if ``sources`` has any, else the catalogue's.
+    """These models may read a table: the user's ``sources``, or else the catalogue's.
 
     The ``main`` one reads if no other can. Those of ``entries`` are fetched when their turn comes.
     """
@@ -89,7 +89,7 @@ class CandidateModels:
         ]
 
     def open(self, entry: Entry) -> Reader | None:
-        """None for a model that cannot be had."""
+        """Return a model's reader, or None if the model cannot be had."""
         if entry.name not in self._readers and (source := self._spare(entry.name)):
             self._readers[entry.name] = Reader.of(source, self.request, is_alone=False)
         return self._readers.get(entry.name)
@@ -109,7 +109,7 @@ class CandidateModels:
         return source
 
     def _spare(self, name: str) -> ModelSource | None:
-        """One that the fit can do without. A hub that did not answer is not waited for again."""
+        """Fetch a model that the fit can do without. A silent hub is not waited for again."""
         try:
             if self._is_offline and not (Path(name).is_dir() or is_on_disk(name)):
                 raise HubUnreachableError("The hub does not answer.")

@@ -37,7 +37,7 @@ _HOLDERS = (AbstractFeatureGenerator, list, tuple, dict)
 
 @stable_name
 class AppendingGenerator(Stored, AbstractFeatureGenerator):
-    """Appends nothing itself, and so carries the blocks of those nested in ``base``.
+    """It appends nothing itself, and so carries the blocks of those nested in ``base``.
 
     AutoGluon's generators drop or expose columns that they do not know. So blocks go round them:
     a nested generator leaves its own in the ``_inbox`` of the one around it.
@@ -63,7 +63,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         self._known: Result | None = None
 
     def _fit_own(self, rows: Table, labels: Any, table: Table, task: Task, report: Report) -> Added:
-        """Fits on ``rows``, and returns what it adds to ``table``. Sets ``raw_columns_``."""
+        """Fit on ``rows``, set ``raw_columns_``, and return what it adds to ``table``."""
         return self._added(table)
 
     def _added(self, table: Table) -> Added:
@@ -170,7 +170,7 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         return FeatureMetadata(get_type_map_raw(X))
 
     def _judge(self, X: pd.DataFrame, task: Task) -> tuple[Table, Any, Table]:
-        """The rows to fit on, their labels, and ``X`` as it is read."""
+        """Return the rows to fit on, their labels, and ``X`` as it is read."""
         if task.earlier is not None:
             self._known = next(task.earlier)
             self.__dict__.update(self._known.state)
@@ -208,11 +208,11 @@ class AppendingGenerator(Stored, AbstractFeatureGenerator):
         with LOCK if inner else nullcontext():
             try:
                 for generator in inner:
-                    generator._inbox = inbox
+                    generator._inbox = inbox  # noqa: SLF001
                 out = call(self._for_base(X, table))
             finally:
                 for generator in inner:
-                    generator._inbox = None
+                    generator._inbox = None  # noqa: SLF001
         # AutoGluon does not call a nested generator again that gave it no feature.
         called = (packed for sender, packed in inbox if sender.features_out or sender is self.base_)
         return out, [each for packed in called for each in packed]

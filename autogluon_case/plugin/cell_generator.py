@@ -25,7 +25,7 @@ from autogluon_case.table.spec import Table
 
 @stable_name
 class CellFeatureGenerator(AppendingGenerator):
-    """Appends PCA columns of each column's cell embeddings, and embeds for the CELL models.
+    """Append PCA columns of each column's cell embeddings, and embed for the CELL models.
 
     Parameters
     ----------

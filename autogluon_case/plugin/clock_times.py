@@ -23,7 +23,7 @@ def on_a_fixed_day(frame: pd.DataFrame, base: AutoMLPipelineFeatureGenerator) ->
         if isinstance(generator, DatetimeFeatureGenerator):
             for name in generator.feature_metadata_in.get_features(valid_raw_types=["object"]):
                 if any(map(_lacks_a_day, frame[name])):
-                    day = datetime.fromordinal(generator._fillna_map[name].toordinal())
+                    day = datetime.fromordinal(generator._fillna_map[name].toordinal())  # noqa: SLF001
                     frame = frame.copy(deep=False)
                     frame[name] = frame[name].astype(object).map(partial(_on, day))
     return frame

@@ -40,7 +40,7 @@ _TARGET_TYPES = {
 
 @stable_name
 class CASEFeatureGenerator(AppendingGenerator):
-    """AutoGluon's own features, plus ``case_0``, ``case_1``... from a ``CASETransformer``.
+    """Make autoGluon's own features, plus ``case_0``, ``case_1``... from a ``CASETransformer``.
 
     Given to a ``TabularPredictor``, it is a specification: the fit works on a copy, and adds the
     model ``CASE-PROBE``.
@@ -116,7 +116,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         self.tfidf_: ReducedTfidf | None = None
         self.ngrams_, self.feeds_probe_ = NgramEncoder([]), False
         self.cells_ = CellComponents({})
-        self.has_places_ = task.places is not None
+        self.has_places_ = task.fold_keys is not None
         self.taken_ = sorted(name for name in task.taken if name.startswith(_STEMS))
         spec, alone = rows.spec, self.base is False and not task.is_nested
         named = spec.named(self.params["columns"])
@@ -138,7 +138,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         read = [*report.readers.values(), self.amounts_, self.lists_.columns]
         self.raw_columns_ = list(dict.fromkeys(name for names in read for name in names))
         report.feeds_probe = self.feeds_probe_ = bool(self.raw_columns_)
-        added = self._assemble(table, embedded, counts, task.places)
+        added = self._assemble(table, embedded, counts, task.fold_keys)
         columns = added.columns[[*filter(self._is_embedding, added.columns)]].to_numpy()
         if task.screens_columns and columns.size and task.labels is not None:
             own = table.take(slice(len(task.labels)))
@@ -161,7 +161,10 @@ class CASEFeatureGenerator(AppendingGenerator):
             self.cells_ = CellComponents.fit(vectors, count)
 
     def _default_components(self, rows: Table, vectors: Blocks, task: Task) -> int:
-        """Of each text column. The probe has its own, so beside it they only slow the trees."""
+        """Count each text column's components.
+
+        Beside the probe, which has its own, they only slow trees.
+        """
         if task.most_features is None:
             # Without a column of its own, a nested generator would not be called again.
             return 0 if task.has_probe and vectors else _COMPONENTS
@@ -215,7 +218,7 @@ class CASEFeatureGenerator(AppendingGenerator):
         table: Table,
         embedded: Embedded | None,
         counts: Blocks,
-        places: np.ndarray | None = None,
+        fold_keys: np.ndarray | None = None,
     ) -> Added:
         lists, empty = self.lists_.encode(table), table.frame[[]]
         parts = {
@@ -232,7 +235,9 @@ class CASEFeatureGenerator(AppendingGenerator):
         ]
         blocks = (embedded.blocks if embedded else Blocks()) | counts | lists
         if self.has_places_:
-            blocks["places"] = (np.full(len(table), np.nan) if places is None else places)[:, None]
+            blocks["places"] = (np.full(len(table), np.nan) if fold_keys is None else fold_keys)[
+                :, None
+            ]
         packed = self.carrier_.pack(table, blocks) if self.feeds_probe_ else {}
         return Added(pd.concat([empty, *frames], axis=1, copy=False), packed)
 

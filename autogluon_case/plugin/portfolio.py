@@ -37,7 +37,7 @@ _VALIDATION_SWITCHES = ("auto_stack", "use_bag_holdout", "dynamic_stacking", "le
 
 
 def _levels(hyperparameters: dict[Any, Any]) -> dict[Any, dict[Any, Any]]:
-    """The models of each stack level, whether or not the user wrote them by level."""
+    """Return the models of each stack level, whether or not the user wrote them by level."""
     levels = {k: v for k, v in hyperparameters.items() if k == "default" or isinstance(k, int)}
     return levels or {"default": hyperparameters}
 

@@ -10,7 +10,7 @@ from autogluon_case.storage.state import stable_name
 
 @stable_name
 class CASEPredictor(TabularPredictor):
-    """A ``TabularPredictor`` whose features come from ``CASEFeatureGenerator`` by default.
+    """This is a ``TabularPredictor`` whose features come from ``CASEFeatureGenerator`` by default.
 
     Parameters
     ----------

@@ -12,7 +12,7 @@ _STRUCTURES = ("time_on", "group_on", "group_time_on", "splitter")  # A release 
 
 
 class Splits:
-    """Stands in for a ``ValidationStructure``, and notes the rows that it holds out."""
+    """It stands in for a ``ValidationStructure``, and notes the rows that it holds out."""
 
     def __init__(self, structure: Any, rotates_groups: bool) -> None:
         self._structure, self._rotates_groups = structure, rotates_groups
@@ -34,8 +34,11 @@ class Splits:
             self._folds = found[0]
         return found
 
-    def places(self, X: pd.DataFrame, groups: pd.Series | None) -> np.ndarray | None:
-        """For a head's own folds: equal within a group, and rising with time. NaN is unknown."""
+    def fold_keys(self, X: pd.DataFrame, groups: pd.Series | None) -> np.ndarray | None:
+        """Return keys for a head's folds: equal within a group, and rising with time.
+
+        NaN is unknown.
+        """
         structure = self._structure
         if structure is not None and structure.time_on is not None:
             return X[structure.time_on].rank(method="dense").to_numpy(float, na_value=np.nan)

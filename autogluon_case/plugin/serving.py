@@ -74,7 +74,7 @@ def _without_folder(model: Any) -> Any:
 
 
 def _encoders(generator: Any) -> list[tuple[Any, Runtime]]:
-    """Each with the dtype that it is asked to run in."""
+    """Return each encoder, with the dtype that it is asked to run in."""
     encoders: list[tuple[Any, Runtime]] = []
     for each in fitted_generators(generator):
         if isinstance(each, CellFeatureGenerator):

@@ -50,7 +50,7 @@ class Carrier:
         return blocks
 
     def spread(self, X: pd.DataFrame) -> pd.DataFrame:
-        """With a column for each part, named by its role, in the side column's place."""
+        """Return ``X`` with its side column spread into one for each part, named by role."""
         if NAME not in X:
             return X
         lines = map(json.loads, X[NAME].iloc[0][0].splitlines())
@@ -67,7 +67,7 @@ class Carrier:
 
     @property
     def backends(self) -> list[Backend]:
-        """The pretrained models that it runs."""
+        """Return the pretrained models that it runs."""
         return []
 
     def move(self, before: Path, here: Path) -> None:

@@ -23,7 +23,7 @@ _CONTAINERS = (list, dict, set, np.ndarray, bytes, bytearray)
 @record("stock cells")
 @dataclass(frozen=True)
 class StockCells:
-    """Gives a cell that comes in another type or spelling than at fit the form that it had then.
+    """It gives a cell that comes in another type or spelling than at fit the form that it had then.
 
     ``are_texts`` tells, of each column that was not typed, whether it held strings. All of its
     cells then become strings, since AutoGluon 1.6.4 cannot sort a mix.
@@ -89,7 +89,9 @@ class StockCells:
 
     @cached_property
     def _lookups(self) -> dict[str, tuple[set[Any], dict[Any, Any], dict[Any, Any]]]:
-        """Each column's cells, its commonest cell of each meaning, and those that were alone."""
+        """Return each column's cells, its commonest cell of each meaning, and those that were
+        alone.
+        """
         return {
             name: (
                 {cell for _, cell, _ in spelt},

@@ -11,7 +11,7 @@ from autogluon_case.encoders.ngrams import NgramEncoder
 from autogluon_case.inspection.subject import Labels, Subject
 from autogluon_case.plugin.appending import AppendingGenerator
 from autogluon_case.plugin.generator import CASEFeatureGenerator
-from autogluon_case.plugin.seam import generator_of, places_in, probe_of
+from autogluon_case.plugin.seam import fold_keys_in, generator_of, probe_of
 from autogluon_case.plugin.serving import fitted_generators
 from autogluon_case.table.frames import as_frame, select
 from autogluon_case.table.spec import Table
@@ -50,8 +50,8 @@ class PredictorSubject(Subject):
         classes = codes and pd.Series(sorted(codes, key=codes.get)).to_numpy()
         return [Labels.read(frame[name] if y is None else as_labels(y, frame), classes)]
 
-    def places(self, rows: Any) -> np.ndarray | None:
-        return places_in(self._predictor, as_frame(rows).reset_index(drop=True))
+    def fold_keys(self, rows: Any) -> np.ndarray | None:
+        return fold_keys_in(self._predictor, as_frame(rows).reset_index(drop=True))
 
 
 def generators_of(predictor: TabularPredictor) -> list[AppendingGenerator]:

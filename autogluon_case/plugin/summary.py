@@ -22,7 +22,7 @@ _HEADLINE_ROWS, _HEADLINE_SECONDS = 600, 0.5
 
 
 class Sample(NamedTuple):
-    """Some training rows as the models get them, for the headline of a text report."""
+    """These are some training rows as the models get them, for the headline of a text report."""
 
     features: pd.DataFrame
     labels: Labels
@@ -40,8 +40,8 @@ def describe_text(probe: CASEProbeModel, sample: Sample, budget: Budget) -> list
     with never_fatal("a part of its summary"):
         blocks, n_rows = probe.preprocess(sample.features), len(sample.features)
         if n_rows >= FEWEST_ROWS and blocks.of(*TEXT_ROLES) and budget.left > _HEADLINE_SECONDS:
-            places = blocks["places"][:, 0] if "places" in blocks else None
-            scorer = Scorer([sample.labels], places, budget)
+            fold_keys = blocks["places"][:, 0] if "places" in blocks else None
+            scorer = Scorer([sample.labels], fold_keys, budget)
             both = [scorer(each)[0] for each in (blocks.without(*TEXT_ROLES), blocks)]
             return [headline(scorer.metric, n_rows, *both)] if budget.left > 0 else []
     return []
@@ -111,7 +111,7 @@ def _how_columns_were_read(reports: list[Report]) -> list[str]:
 
 
 def _can_predict(predictor: TabularPredictor) -> bool:
-    """Not if the folds were thrown away, and no model was refit."""
+    """Tell whether it can. It cannot if the folds were thrown away, and no model was refit."""
     able = predictor.model_names(can_infer=True)
     return bool(able) and predictor.model_best in able
 

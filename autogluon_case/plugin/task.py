@@ -16,7 +16,7 @@ from autogluon_case.table.sentences import DEFAULT_TEMPLATE
 
 
 class CellSettings(NamedTuple):
-    """The hyperparameters of a CELL model that decide its vectors."""
+    """These are the hyperparameters of a CELL model that decide its vectors."""
 
     encoder: str | os.PathLike[str] = DEFAULT_SENTENCE_MODEL
     template: str = DEFAULT_TEMPLATE
@@ -33,7 +33,7 @@ class CellSettings(NamedTuple):
 
 
 class Added(NamedTuple):
-    """What a generator adds to some rows: features, and what it packed for our models."""
+    """This is what a generator adds to some rows: features, and what it packed for our models."""
 
     columns: pd.DataFrame
     packed: Columns
@@ -56,7 +56,9 @@ class Report:
 
 @dataclass(frozen=True)
 class Result:
-    """One generator's fit: its state and, if asked for, what it added to the rows so hashed."""
+    """This is one generator's fit: its state and, if asked for, what it added to the rows so
+    hashed.
+    """
 
     report: Report
     state: dict[str, Any]
@@ -86,7 +88,7 @@ class Task:
     wants_row_seconds: bool = False
     is_nested: bool = False
     keeps_rows: bool = False
-    places: np.ndarray | None = None  # Of each row, if groups or times were declared.
+    fold_keys: np.ndarray | None = None  # Of each row, if groups or times were declared.
     taken: set[str] = field(default_factory=set)
     results: list[Result] = field(default_factory=list)
     earlier: Iterator[Result] | None = None

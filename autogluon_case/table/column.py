@@ -102,7 +102,7 @@ class Column:
 
     @property
     def is_number(self) -> bool:
-        """Each cell is one number or date, and no code."""
+        """Tell whether each cell is one number or date, and no code."""
         return self.kind == "number" and self.reading.is_whole_cell
 
     @property
@@ -118,7 +118,7 @@ class Column:
         return (self.reading if self.reading.width else Quantity()).numbers(cells)[:, 0]
 
     def describe(self) -> str:
-        """As what it is read, or "" if it holds nothing to read."""
+        """Say how the column is read, or return "" if it holds nothing to read."""
         if self.kind in ("constant", "identifier"):
             return ""
         kind, reading = _KINDS_IN_WORDS.get(self.kind, "categories"), self.reading.describe()
@@ -168,7 +168,7 @@ def _described(values: Values, n_rows: int, reading: Reading) -> Column:
 
 
 def _kind_under(reading: Reading, kind: Kind) -> Kind:
-    """What the look of the text suggested, overruled by what it has turned out to hold."""
+    """Return what the look of the text suggested, overruled by what it has turned out to hold."""
     if kind == "constant":
         return kind
     if isinstance(reading, Tags):
@@ -210,7 +210,7 @@ def _typed(filled: pd.Series) -> Column:
 
 
 def _are_plain(distinct: np.ndarray, is_unique: bool) -> bool:
-    """They cannot be postcodes or ids."""
+    """Tell whether they cannot be postcodes or ids."""
     is_whole = distinct == np.round(distinct)
     may_be_codes = (is_whole & (distinct >= 10**4) & (distinct < 10**6)).any()
     return not (may_be_codes or (is_unique and is_whole.all()))

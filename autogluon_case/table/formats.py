@@ -63,7 +63,7 @@ def both_ends(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> list[str
 
 
 class RowFormat(ABC):
-    """Writes the header, query rows and labels of one table.
+    """It writes the header, query rows and labels of one table.
 
     A context row is a query row followed by a label. Cells are tokenised alone. A long one loses
     its end, or its middle if the format ``keeps_ends``.
@@ -102,7 +102,7 @@ class RowFormat(ABC):
 
     @abstractmethod
     def clean(self, text: str) -> str:
-        """The text as it is tokenised, unable to end its cell or its row."""
+        """Return the text as it is tokenised, unable to end its cell or its row."""
 
     @abstractmethod
     def header(self) -> Tokens: ...
@@ -117,12 +117,12 @@ class RowFormat(ABC):
         return self._join(cells) + self.cue
 
     def spans(self, cells: Sequence[Tokens], columns: Sequence[int]) -> list[tuple[int, int]]:
-        """Where those columns lie in the query, each with its separator."""
+        """Return where those columns lie in the query, each with its separator."""
         edges = [0, *accumulate(len(cell) + len(self.separator) for cell in cells)]
         return [(edges[column], edges[column + 1]) for column in columns]
 
     def cells(self, table: Table) -> list[Sequence[Tokens]]:
-        """Each row's cells, cut so that the row fits."""
+        """Return each row's cells, cut so that the row fits."""
         return [self._fit_room(cells) for cells in self._rows(table, self.cell_tokens)]
 
     def are_cut(self, table: Table) -> list[bool]:
@@ -133,7 +133,7 @@ class RowFormat(ABC):
         return [ids + self.row_end for ids in self._encode_cells(texts, MAX_LABEL_TOKENS)]
 
     def class_labels(self, names: Sequence[str]) -> list[Tokens]:
-        """Like ``labels``, but names that would read alike are numbered apart."""
+        """Return the classes' labels. Names that would read alike are numbered apart."""
         labels = self.labels(names)
         if len({tuple(ids) for ids in labels}) < len(labels):
             return self.labels([f"{number} {name}" for number, name in enumerate(names)])
@@ -188,7 +188,7 @@ class RowFormat(ABC):
 
 
 class PlainFormat(RowFormat):
-    """``cell | cell | label_name: value``, which stock models read well."""
+    """A row is ``cell | cell | label_name: value``, which stock models read well."""
 
     tidies = True
     unnamed_label = "label"
@@ -213,7 +213,7 @@ class PlainFormat(RowFormat):
 
 
 class TerseFormat(PlainFormat):
-    """``cell | cell | value``: the label's name stands in the header alone."""
+    """A row is ``cell | cell | value``: the label's name stands in the header alone."""
 
     def set_markers(self) -> None:
         super().set_markers()
@@ -221,7 +221,9 @@ class TerseFormat(PlainFormat):
 
 
 class PaperFormat(RowFormat):
-    """The released checkpoint's format: four spaces between cells, and BOS before the label."""
+    """This is the released checkpoint's format: four spaces between cells, and BOS before the
+    label.
+    """
 
     tidies = False  # The checkpoint learnt from cells as they are.
     unnamed_label = "target"

@@ -39,7 +39,7 @@ def are_records(X: Any) -> bool:
 
 
 def _spelt_frame(X: Any) -> pd.DataFrame:
-    """Rows as dicts or as lists, or the texts of one column."""
+    """Make a frame of rows as dicts or as lists, or the texts of one column."""
     if are_records(X):
         return pd.DataFrame([dict(row) for row in X])
     if isinstance(X, str | bytes | Iterator):

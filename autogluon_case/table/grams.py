@@ -83,7 +83,10 @@ def _count(texts: Sequence[str], unit: Unit) -> sparse.csr_matrix:
 
 
 def _character_grams(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each starts, and its hash. A space may open or close one, and never lies inside."""
+    """Return where each starts, and its hash.
+
+    A space may open or close one, and never lies inside.
+    """
     padded = np.append(points, np.zeros(3, np.uint64))
     hashes, highest = np.zeros_like(points), np.zeros_like(points)
     whole = np.ones(len(points), dtype=bool)

@@ -34,7 +34,7 @@ _FLAGS = {"true", "false", "yes", "no", "nan", "na", "n/a", "none", "null"}
 @record("opening")
 @dataclass(frozen=True)
 class Opening:
-    """Boilerplate that nearly all cells start with. Its hash is saved, and not its text."""
+    """This is boilerplate that nearly all cells start with. Its hash is saved, and not its text."""
 
     length: int
     digest: int
@@ -101,7 +101,10 @@ def _is_orderly(run: str) -> bool:
 
 
 def _words_vary(values: list[str]) -> bool:
-    """In addresses and paths. The words that every value holds, such as "com", tell nothing."""
+    """Tell whether addresses or paths differ in words.
+
+    Those in every value, such as "com", tell nothing.
+    """
     words = [
         {w for run in _RUN.findall(v) if _is_orderly(run) for w in _SPEAKABLE.findall(run.lower())}
         for v in values

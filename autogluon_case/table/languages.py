@@ -73,7 +73,7 @@ def _english_share(words: list[str]) -> float:
 
 
 def _words(table: Table, columns: Sequence[str]) -> Iterator[list[list[str]]]:
-    """For each column, the words of some distinct cells. A link has none."""
+    """Yield the words of some distinct cells, for each column. A link has none."""
     for name in table.spec.of_kinds("words", among=columns):
         values = Values.of(table.texts(name, limit=_SAMPLE_CHARS, trimmed=True))
         plain = (unicodedata.normalize("NFKC", cell) for cell in values.texts[:_SAMPLE_CELLS])

@@ -36,7 +36,7 @@ class TableSpec:
         return self.columns[name]
 
     def read(self, frame: pd.DataFrame) -> "Table":
-        """The one way in for new rows. Markup would be unescaped again by a second pass."""
+        """Tidy new rows, once: a second pass would unescape markup again."""
         tidy = {name: self[name].tidy(cells) for name, cells in frame.items() if name in self}
         table = Table(_with(frame, tidy), self)
         for name in tidy.keys() - self._warned:
@@ -81,7 +81,7 @@ class TableSpec:
         return (ordered or list(self.columns))[-MAX_AUTO_COLUMNS:]
 
     def named(self, columns: str | Names) -> list[str] | None:
-        """The columns that a parameter lists, if it is a list."""
+        """Return the columns that a parameter lists, if it is a list."""
         return None if isinstance(columns, str | None) else self.choose(columns)
 
     def doubts(self) -> list[str]:
@@ -89,15 +89,15 @@ class TableSpec:
         return [f"Column {name!r} {doubt}" for name, doubt in doubts.items() if doubt]
 
     def free_texts(self, among: Sequence[str]) -> list[str]:
-        """All but the categories, whose cells mean something only as a whole."""
+        """Return all but the categories, whose cells mean something only as a whole."""
         return [name for name in among if self[name].typical is None]
 
     def typical(self) -> dict[str, Any]:
-        """A usual value, or None, for each column that varies."""
+        """Return a usual value, or None, for each column that varies."""
         return {name: c.typical for name, c in self.columns.items() if c.kind != "constant"}
 
     def amounts(self, among: Names = None) -> list[str]:
-        """The columns that hold numbers without being typed so."""
+        """Return the columns that hold numbers without being typed so."""
         kinds: list[Kind] = ["number", "digit code", "code", "flag", "words", "ids", "vector"]
         names = sorted(self.of_kinds(*kinds, among=among))
         return [name for name in names if self[name].width and not self[name].is_typed]
@@ -105,7 +105,7 @@ class TableSpec:
 
 @dataclass(frozen=True)
 class Table:
-    """A tidy frame with its spec. Every encoder gets its cells from here."""
+    """A table is a tidy frame with its spec. Every encoder gets its cells from here."""
 
     frame: pd.DataFrame
     spec: TableSpec
@@ -145,11 +145,19 @@ class Table:
     def sample(self, count: int) -> "Table":
         return Table(sample_rows(self.frame, count), self.spec)
 
+    def rows_by_content(self, count: int) -> np.ndarray:
+        """Return at most ``count`` rows, which are the same ones in whatever order they came."""
+        order = np.argsort(self.hashes(), kind="stable")
+        return order[np.linspace(0, len(self) - 1, min(len(self), count)).astype(int)]
+
     def chunks(self, size: int = _CHUNK_ROWS) -> Iterator["Table"]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def hashes(self) -> pd.Index:
-        """Equal for rows that read alike, whatever their dtypes and the columns' order."""
+        """Hash each row.
+
+        Rows that read alike are equal, whatever their dtypes and the columns' order.
+        """
         self._hashed.update({n: self._cell_hashes(n) for n in self.frame if n not in self._hashed})
         return joined_hashes((self._hashed[name] for name in sorted(self.frame)), len(self))
 
@@ -167,7 +175,7 @@ class Table:
     def most_varied(
         self, count: int, kinds: Sequence[Kind] = ("words",), among: Names = None
     ) -> list[str]:
-        """Up to ``count`` columns with more values than a small set of categories has."""
+        """Return up to ``count`` columns with more values than a small set of categories has."""
         spec, fewest = self.spec, min(FEW_VALUES, len(self) / 2)
         varied = [n for n in spec.of_kinds(*kinds, among=among) if spec[n].distinct >= fewest]
         return sorted(varied, key=lambda name: (-spec[name].distinct, name))[:count]
@@ -188,7 +196,7 @@ class Table:
         return column_texts(cells, short=short, limit=limit)
 
     def spelt(self, name: str, short: bool = False, limit: int = MAX_CELL_CHARS) -> list[str]:
-        """A column of numbers or dates in one spelling. Its other cells stay as they are."""
+        """Return a column of numbers or dates in one spelling. Its other cells stay as they are."""
         numbers = self.exact(name)
         texts = self.spec[name].reading.spell(numbers, short)
         gaps = np.flatnonzero(~(np.abs(numbers) < EXACT))
@@ -198,7 +206,7 @@ class Table:
         return texts
 
     def numbers(self, name: str) -> np.ndarray:
-        """As many for each row as the column's ``width``."""
+        """Return as many numbers for each row as the column's ``width``."""
         if name not in self._parsed:
             self._parsed[name] = self.spec[name].numbers(self.frame[name])
         return self._parsed[name]

@@ -53,14 +53,14 @@ class Target:
         return Target(self.name, self.codes[rows], self.class_names, numbers)
 
     def tokens(self, rows: np.ndarray, row_format: RowFormat) -> list[Tokens]:
-        """The labels of those rows, which must have one."""
+        """Return the labels of those rows, which must have one."""
         if self.numbers is not None:
             return row_format.labels([row_format.number_label(x) for x in self.numbers[rows]])
         classes = row_format.class_labels(self.class_names or [])
         return [classes[code] for code in self.codes[rows]]
 
     def longest_labels(self, row_format: RowFormat) -> np.ndarray | int:
-        """The most tokens that each row's label takes."""
+        """Return the most tokens that each row's label takes."""
         if not self.class_names:
             return _LONGEST_NUMBER + len(row_format.row_end)
         return np.array([len(ids) for ids in row_format.class_labels(self.class_names)])[self.codes]

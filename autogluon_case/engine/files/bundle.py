@@ -34,7 +34,7 @@ _NEVER_READ = re.compile(r"(?:^|\.)(?:lm_head|vision_tower|multi_modal_projector
 
 
 class Need(NamedTuple):
-    """A back end that must run from the bundle. ``prefixes`` start with the main one."""
+    """This is a back end that must run from the bundle. ``prefixes`` start with the main one."""
 
     backend: Backend
     prefixes: Sequence[Row] = ()

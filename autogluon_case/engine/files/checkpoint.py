@@ -30,7 +30,7 @@ class Sizes(NamedTuple):
 
 
 class DirectTokenizer:
-    """As much of one of transformers' as the plain and terse formats use."""
+    """It does as much of a tokenizer of transformers as the plain and terse formats use."""
 
     def __init__(self, source: ModelSource) -> None:
         self.backend_tokenizer = own_tokenizer(source)

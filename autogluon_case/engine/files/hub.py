@@ -82,7 +82,7 @@ def weight_files(folder: Path) -> list[str]:
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
-    """A folder with at least the weights and a tokenizer."""
+    """Return a folder with at least the weights and a tokenizer."""
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):  # Not a hub name: the download says so.
@@ -106,7 +106,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _lacks_modules(folder: Path) -> Path:
-    """Where the hub's cache notes that the repository has no such file."""
+    """Return where the hub's cache notes that the repository has no such file."""
     return folder.parents[1] / ".no_exist" / folder.name / MODULES
 
 
@@ -182,14 +182,14 @@ def _status(error: Exception) -> int | None:
 
 
 def _is_read(file: str, patterns: Any) -> bool:
-    """At the top, or in a sentence model's numbered folder."""
+    """Tell whether a file matches, and lies at the top or in a sentence model's numbered folder."""
     folder, _, name = file.rpartition("/")
     in_place = not folder or (fnmatch(folder, "[0-9]_*") and "/" not in folder)
     return in_place and any(fnmatch(name, pattern) for pattern in patterns)
 
 
 class _LateBar(tqdm):
-    """Stays hidden for small files."""
+    """It stays hidden for small files."""
 
     def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs | {"delay": 2})

@@ -54,7 +54,7 @@ def reading(source: ModelSource) -> Iterator[str]:
 
 @contextmanager
 def _missing_weights() -> Iterator[set[str]]:
-    """Those that transformers fills at random meanwhile.
+    """Collect the names of the weights that transformers fills at random meanwhile.
 
     It tells only its log when sentence-transformers calls it, or the folder holds an adapter.
     """

@@ -19,7 +19,7 @@ _CPU = torch.device("cpu")
 
 
 class _Rotary(torch.nn.Module):
-    """As transformers' own, for frequencies that never change."""
+    """It stands in for transformers' own, for frequencies that never change."""
 
     def __init__(self, inv_freq: Tensor, attention_scaling: float) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ FILES_READ = (*hub.SETTINGS, hub.WEIGHTS, "model-*-of-*.safetensors", "[0-9]_*/*
 @record("source")
 @dataclass(frozen=True)
 class ModelSource:
-    """A hub name with its commit, or a folder with the hash of its files.
+    """A source is a hub name with its commit, or a folder with the hash of its files.
 
     ``places`` are other folders where the same files may be. ``hashed`` lists the sets of file
     patterns that the hash may be of.

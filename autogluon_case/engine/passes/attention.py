@@ -23,7 +23,7 @@ _SUM_COLUMNS = 16  # One would do; oneDNN works in blocks of 16.
 
 
 class PrefixAttention:
-    """One layer's view of the prefix."""
+    """This is one layer's view of the prefix."""
 
     def __init__(self, window: int | None) -> None:
         self.window = window
@@ -48,7 +48,7 @@ class PrefixAttention:
     def __call__(
         self, query: Tensor, key: Tensor, value: Tensor, batch: Batch, last_only: bool = False
     ) -> Tensor:
-        """For every token, or each row's last. Threads may call it at once."""
+        """Attend for every token, or each row's last. Threads may call it at once."""
         asking = batch.last if last_only else slice(None)
         if self._origin is not None:
             key = key - self._origin  # Softmax does not notice a shift of all keys.
@@ -64,7 +64,7 @@ class PrefixAttention:
     def _tile_by_tile(
         self, query: Tensor, key: Tensor, value: Tensor, batch: Batch, asking: Tensor | slice
     ) -> Tensor | None:
-        """x86: two packed matmuls a tile, with no pass over the scores between them.
+        """On x86, run two packed matmuls a tile, with no pass over the scores between them.
 
         oneDNN fuses a sigmoid into a matmul, but not an exponential. Far below zero they are
         equal, so scores are taken relative to the first key's and lowered by ``_SHIFT``. The
@@ -89,7 +89,7 @@ class PrefixAttention:
 
 
 def _pack(key: Tensor, value: Tensor) -> list[tuple[Linear, Linear]]:
-    """For each head, the maps from queries to scores and from weights to sums."""
+    """Return each head's maps from queries to scores, and from weights to sums."""
     # Zero values pad the tile to a size that the kernels like.
     padding = (0, 0, 0, 0, 0, -len(key) % 16)
     key, value = F.pad(key, padding), F.pad(F.pad(value, (0, _SUM_COLUMNS), value=1.0), padding)

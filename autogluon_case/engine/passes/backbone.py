@@ -94,7 +94,7 @@ class Backbone:
         return 1 if is_general else workers.count(self._device, self._width)
 
     def primed(self, prefix: Row, later: Iterable[Row] = ()) -> Any:
-        """The prefix's keys and values. Recent ones are kept while they fit.
+        """Return the prefix's keys and values. Recent ones are kept while they fit.
 
         Idle cores prime those of ``later`` too.
         """

@@ -51,7 +51,7 @@ class Batch:
         self.offset[tokens] -= (lengths.cumsum(0) - lengths)[ending]
 
     def kept(self, make: Callable[..., Result], *settings: object) -> Result:
-        """``make(self, *settings)``, made once for all the layers."""
+        """Return ``make(self, *settings)``, which is made once for all the layers."""
         if (key := (make, *settings)) not in self._kept:
             self._kept[key] = make(self, *settings)
         return self._kept[key]

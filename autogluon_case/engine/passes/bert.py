@@ -36,7 +36,7 @@ class Bert:
 
     @classmethod
     def rounded(cls, tokens: TokenTable, stored: Arrays, config: dict[str, Any]) -> "Bert":
-        """Of a checkpoint's weights. Each map is calibrated on what the ones before it give."""
+        """Round a checkpoint's weights. Each map is calibrated on what the ones before it give."""
 
         def weight(name: str) -> Tensor:
             return torch.from_numpy(floats(stored[name]))
@@ -87,7 +87,7 @@ class Bert:
         return Prepared(arrays, self.settings)
 
     def states(self, texts: Sequence[Row], depth: int) -> tuple[np.ndarray, np.ndarray]:
-        """Every token's after so many layers, and the ends of the texts among them, from 0."""
+        """Return every token's state at a depth, and the texts' ends among them, from 0."""
         x, ends = self._embedded(texts)
         for qkv, out, up, down, norms in self.layers[:depth]:
             self._add(out, out.quantize(self._attend(qkv, x, ends)), norms[0], x)

@@ -52,7 +52,7 @@ def _pair_up(values: Tensor, head_width: int) -> Tensor:
 
 
 class Layer:
-    """One block. The residual stream stays in float32 whatever the weights' dtype."""
+    """This is one block. The residual stream stays in float32 whatever the weights' dtype."""
 
     # What a Llama's lacks.
     window: int | None = None
@@ -128,7 +128,7 @@ class Layer:
 
 
 class SharedPrefixDecoder:
-    """Takes over the first ``depth`` layers of ``model``, which is unusable afterwards."""
+    """It takes over the first ``depth`` layers of ``model``, which is unusable afterwards."""
 
     tokens: TokenTable | None = None  # In the place of the model's own embeddings.
     _first_token_layers: Sequence[Layer] = ()
@@ -195,8 +195,9 @@ class SharedPrefixDecoder:
             yield
 
     def first_token(self, token: int) -> Tensor:
-        """In int8, each layer's key and value from floats: all tokens attend to a prefix's first,
-        and its error would shift them all.
+        """Return each layer's key and value from floats.
+
+        All tokens attend to a prefix's first, so its error in int8 would shift them all.
         """
         if self._first_token_layers and token not in self.first_tokens:
             (x, rotations), found = self._start(Batch([[token]]), 0), []
@@ -210,7 +211,7 @@ class SharedPrefixDecoder:
     def states(
         self, prefix: Prefix, batch: Batch, layers: Collection[int], last_only: bool = False
     ) -> dict[int, Tensor]:
-        """Every token's state after each of ``layers``, which count from 1.
+        """Return every token's state after each of ``layers``, which count from 1.
 
         With ``last_only``, the deepest layer gives only each row's last token.
         """
@@ -246,7 +247,7 @@ class SharedPrefixDecoder:
 
 
 def _convert(layer: Layer, name: str, part: Any, x: Tensor) -> Tensor:
-    """Stands in for ``part`` for one call, whose input calibrates its int8 form."""
+    """Stand in for ``part`` for one call, whose input calibrates its int8 form."""
     layer.parts[name] = in_int8(part, x[1:])
     return part(x)
 

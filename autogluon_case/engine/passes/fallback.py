@@ -17,7 +17,7 @@ _CACHE_BYTES = 1 << 28  # The most that the copies of the prefix may take.
 
 
 class CachedDecoder:
-    """Checks itself against a full forward pass, and refuses a model that disagrees."""
+    """It checks itself against a full forward pass, and refuses a model that disagrees."""
 
     def __init__(self, model: Any, device: torch.device) -> None:
         self.model = model.to(device)

@@ -41,7 +41,7 @@ def attend(
 
 
 def _softmax_attention(*parts: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The output, and the logarithm of its softmax sum, which torch's public function drops."""
+    """Return the output, and its log-sum-exp, which torch's public function drops."""
     query, key, value = parts
     if query.is_cuda:
         mask = None if mask is None else mask.expand(*query.shape[:2], -1, -1)

@@ -59,7 +59,7 @@ def normalise(x: Tensor, eps: float, weight: Tensor | None = None) -> Tensor:
 
 
 class Normalised(NamedTuple):
-    """A map of its input scaled to a root mean square of one."""
+    """This is a map of its input scaled to a root mean square of one."""
 
     linear: Linear
     eps: float
@@ -72,7 +72,7 @@ class Normalised(NamedTuple):
 
 
 class FeedForward(NamedTuple):
-    """A gated block, which normalises its input too."""
+    """This is a gated block, which normalises its input too."""
 
     gate: Linear
     up: Linear

@@ -8,14 +8,14 @@ POOLINGS = ("last", "mean", "cells")
 
 
 class Tap(NamedTuple):
-    """After ``layer`` (from 1): the last token, the mean of all, or the mean of each span."""
+    """After ``layer`` (from 1), a tap takes the last token, or the mean of all or of each span."""
 
     layer: int
     pooling: Literal["last", "mean", "cells"]
 
 
 class Query(NamedTuple):
-    """A row's tokens, and the (start, stop) spans that ``"cells"`` pools."""
+    """A query is a row's tokens, and the (start, stop) spans that ``"cells"`` pools."""
 
     ids: Sequence[int]
     spans: Sequence[tuple[int, int]] = ()
@@ -27,7 +27,7 @@ class Readout:
 
     @classmethod
     def at_depths(cls, depths: Sequence[tuple[float, str]], n_layers: int) -> "Readout":
-        """From (fraction of the model's depth, pooling) pairs."""
+        """Make one from (fraction of the model's depth, pooling) pairs."""
         return cls(tuple(Tap(max(1, round(d * n_layers)), p) for d, p in depths))  # type: ignore[arg-type]
 
     @property
@@ -39,7 +39,7 @@ class Readout:
         return all(tap.pooling == "last" for tap in self.taps if tap.layer == self.depth)
 
     def ending_at(self, depth: int) -> "Readout":
-        """The same taps, moved in proportion."""
+        """Return the same taps, moved in proportion."""
         layers = (max(1, round(tap.layer * depth / self.depth)) for tap in self.taps)
         return Readout(tuple(t._replace(layer=n) for t, n in zip(self.taps, layers, strict=True)))
 

@@ -36,7 +36,7 @@ class Scorer:
     def log_probabilities(
         self, prefix: Row, rows: Sequence[Row], endings: Sequence[Row]
     ) -> np.ndarray:
-        """(rows, endings): the log-probability of each whole ending after each row."""
+        """Return the log-probability of each whole ending after each row, as (rows, endings)."""
         tails = [ending[:-1] for ending in endings]
         tail = [token for tokens in tails for token in tokens]
         # Position 0 is the trunk's last token, which predicts every ending's first.

@@ -49,6 +49,6 @@ def check_states(decoder: Any, depth: int, expected: Tensor) -> None:
 
 
 def _distance(found: Tensor, expected: Tensor) -> float:
-    """Token by token: the first has a far greater norm than the rest. NaN passes, to fail later."""
+    """Compare token by token, as the first has a far greater norm. NaN passes, to fail later."""
     found, expected = found.float().cpu(), expected.float().cpu()
     return float(((found - expected).norm(dim=1) / expected.norm(dim=1)).max())

@@ -17,7 +17,7 @@ _ROWS = 6  # Of a tile. Its sums fill AVX2's registers.
 
 @intrinsic
 def _tile(_: Any, left: Any, right: Any, out: Any, row: Any, column: Any, depth: Any) -> Any:
-    """The tile of ``left[:, :depth] @ right[:depth]`` at that row and column, into ``out``.
+    """Write the tile of ``left[:, :depth] @ right[:depth]`` at that row and column into ``out``.
 
     The sums stay in registers, which LLVM does not find in a loop. BLAS is too slow to start.
     """

@@ -38,7 +38,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 @contextmanager
 def _compiling() -> Iterator[None]:
-    """Even under ``NUMBA_DISABLE_JIT``: as Python these loops would take hours."""
+    """Compile even under ``NUMBA_DISABLE_JIT``: as Python these loops would take hours."""
     with global_compiler_lock, without_collecting():
         numba.config.reload_config()
         before, vars(numba.config)["DISABLE_JIT"] = vars(numba.config)["DISABLE_JIT"], False

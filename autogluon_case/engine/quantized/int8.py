@@ -7,9 +7,7 @@ of channels. The weights undo both.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -50,7 +48,7 @@ def has_kernels() -> bool:
 
 
 class Packed:
-    """The map of steps. Without kernels, floats hold the integers."""
+    """It multiplies 8-bit steps. Without kernels, floats hold the integers."""
 
     def __init__(self, steps: Tensor, scale: Tensor, has_kernels: bool = True) -> None:
         self.scale, self._zeros = scale.clone(), torch.zeros(len(scale), dtype=torch.long)
@@ -75,11 +73,11 @@ class Packed:
 class Quantized(ABC):
     @abstractmethod
     def __call__(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        """The part's output. ``onto`` is added in the pass that rescales it."""
+        """Return the part's output. ``onto`` is added in the pass that rescales it."""
 
 
 class Map(Quantized):
-    """Several maps of one input, side by side. With ``eps``, they normalise it first."""
+    """It runs several maps of one input, side by side. With ``eps``, they normalise it first."""
 
     def __init__(
         self,
@@ -106,7 +104,7 @@ class Map(Quantized):
         return cls(*_rounded(mixed), smoothing / block**0.5, bias, eps)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Those that make it again."""
+        """Return the arrays that make it again."""
         own = {"steps": self.product.steps().numpy(), "scale": self.product.scale.numpy()}
         return (
             own
@@ -115,7 +113,7 @@ class Map(Quantized):
         )
 
     def quantize(self, x: Tensor) -> tuple[Tensor, np.ndarray]:
-        """The steps, and each token's scale."""
+        """Return the steps, and each token's scale."""
         steps, sizes = torch.empty(x.shape, dtype=torch.uint8), np.empty((2, len(x)), np.float32)
         quantize_rows(x.contiguous().numpy(), self.smoothing, self.block, steps.numpy(), *sizes)
         scale, square = sizes
@@ -124,7 +122,10 @@ class Map(Quantized):
     def activated_for(
         self, down: "Map", x: Tensor, is_gelu: bool = True
     ) -> tuple[Tensor, np.ndarray]:
-        """As ``down.quantize``, of its activated output. Of two maps, the first is a gate."""
+        """Return its activated output as ``down.quantize`` would.
+
+        Of two maps, the first is a gate.
+        """
         steps, scale = self.quantize(x)
         products = self.product(steps).numpy()
         steps = torch.empty(len(x), len(down.smoothing), dtype=torch.uint8)
@@ -161,30 +162,6 @@ def in_int8(part: Linear | Normalised | FeedForward, sample: Tensor) -> Quantize
     return Map.of([part], sample)
 
 
-class _Module(torch.nn.Module):
-    """Stands in for a ``Linear`` of transformers. Its first input calibrates it."""
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self._map: Callable[[Tensor], Tensor] = Linear(linear.weight, linear.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, x.shape[-1])
-        y = self._map(rows)
-        if isinstance(self._map, Linear):
-            self._map = Map.of([self._map], rows)
-        return y.view(*x.shape[:-1], -1)
-
-
-def convert_layers(model: Any, layers: torch.nn.Module, most_tokens: int) -> None:
-    """Turn the linear maps in ``layers``, a part of transformers' ``model``, to int8."""
-    for name, module in list(layers.named_modules()):
-        if isinstance(module, torch.nn.Linear):
-            layers.set_submodule(name, _Module(module))
-    with torch.no_grad():
-        model(torch.tensor([calibration_ids(model.config.vocab_size)[:most_tokens]]))
-
-
 def calibration_ids(vocabulary: int) -> list[int]:
     """Return random tokens, which show the large channels as well as text does, in any language."""
     common = max(vocabulary // 4, 1)  # Most vocabularies are in order of frequency.
@@ -192,7 +169,7 @@ def calibration_ids(vocabulary: int) -> list[int]:
 
 
 def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The steps, and each row's scale."""
+    """Return the steps, and each row's scale."""
     # AVX2 adds two neighbouring products in 16 bits, so their weights share one range.
     pairs = weight[:, :-1:2] + weight[:, 1::2]
     scale = torch.maximum(_largest(weight), _largest(pairs)) / LARGEST
@@ -200,7 +177,7 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _root_mean_square(rows: Tensor) -> Tensor:
-    """Of each channel, and never near zero: one that is idle here may not be so in a table."""
+    """Return each channel's size, floored: one that is idle here may not be so in a table."""
     sizes = rows.square().mean(0).sqrt()
     return sizes + 0.1 * sizes.median() + 1e-12
 

@@ -23,7 +23,7 @@ _GELU = 2 * (2 / np.pi) ** 0.5
 
 @intrinsic
 def _mix_block(_: Any, row: Any, start: Any, block: Any) -> Any:
-    """Hadamard transforms of ``block`` channels, in place on ``BLOCK`` of them.
+    """Apply hadamard transforms of ``block`` channels, in place on ``BLOCK`` of them.
 
     Each step pairs channels within a vector register, which LLVM does not find in a loop.
     """
@@ -46,7 +46,7 @@ def _mix_block(_: Any, row: Any, start: Any, block: Any) -> Any:
 
 @compiled
 def _quantize(row: np.ndarray, block: int, steps: np.ndarray) -> f32:
-    """Mixes ``row``, which is padded to whole blocks, and gives the size of a step."""
+    """Mix ``row``, which is padded to whole blocks, and return the size of a step."""
     for start in range(0, len(row), BLOCK):
         _mix_block(row, start, block)  # type: ignore[call-arg]
     # Without their signs, floats are in the order of their bits, and a NaN comes last.

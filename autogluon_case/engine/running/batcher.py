@@ -52,7 +52,9 @@ class Batcher:
         return values
 
     def _budget(self, rows: Sequence[Row], share: bool, n_workers: int) -> int:
-        """Tokens in a batch, so that every worker gets as many batches, of about one size."""
+        """Count the tokens in a batch, so that every worker gets as many batches, of about one
+        size.
+        """
         tokens, spare = count_tokens(rows, share), max(map(len, rows))
         room = max(self.tokens / 2, self.tokens - spare)
         rounds = math.ceil(tokens / room / n_workers)

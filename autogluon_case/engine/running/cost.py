@@ -17,14 +17,15 @@ class Timer(Protocol):
     def __call__(
         self, key: Hashable, work: Callable[[], float], warm_up: Callable[[], object] | None = None
     ) -> float:
-        """Seconds for each unit of ``work``, which returns its units and may be repeated.
+        """Return the seconds for each unit of ``work``, which returns its units and may be
+        repeated.
 
         It is timed once for each key.
         """
 
 
 class Speed(NamedTuple):
-    """In seconds. ``tokens`` is the count in all the items."""
+    """Times are in seconds. ``tokens`` is the count in all the items."""
 
     loading: float
     per_token: float

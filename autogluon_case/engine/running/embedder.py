@@ -19,7 +19,7 @@ _FEWEST_ITEMS_FOR_RAY = 32
 
 
 class Embedder:
-    """One run of embedding, on any back ends; ``close`` it afterwards."""
+    """This is one run of embedding, on any back ends; ``close`` it afterwards."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Embedder:
         return np.stack([vectors[key] for key in in_order])
 
     def share_new(self, backend: Backend, prefix: Row, items: Sequence[Any]) -> float:
-        """Of ``items``, those that the disk cache lacks."""
+        """Return the share of ``items`` that the disk cache lacks."""
         if not (self._disk and backend.is_worth_caching and items):
             return 1.0
         keys = list(set(self._keys(backend, prefix, items)))
@@ -90,7 +90,7 @@ class Embedder:
         return computed
 
     def _split(self, backend: Backend, items: list[Any]) -> Iterator[tuple[list[Any], int]]:
-        """Into pieces that keep the device busy, each with its count of tokens."""
+        """Split the items into pieces that keep the device busy, each with its count of tokens."""
         most = _RAY_JOB_TOKENS
         if not self._ray_workers:
             on_cpu = backend.resolve()[0].type == "cpu"

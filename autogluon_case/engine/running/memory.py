@@ -23,7 +23,7 @@ class LoadedModels(dict[Hashable, Any]):
     _room = 1 + _SPARE_MODELS
 
     def make_room(self, count: int) -> None:
-        """For so many that read one table, which would else push each other out."""
+        """Make room for so many that read one table, which would else push each other out."""
         self._room = max(self._room, count + _SPARE_MODELS)
 
     def get_or_load(self, key: Hashable, load: Callable[[], Any]) -> Any:
@@ -58,7 +58,7 @@ def leave_gpus() -> None:
 
 
 def _gpus_in_use() -> list[Any]:
-    """torch's module for each kind."""
+    """Return torch's module for each kind of GPU in use."""
     if not (torch := sys.modules.get("torch")):
         return []
     uses_mps = torch.backends.mps.is_available() and torch.mps.current_allocated_memory() > 0

@@ -21,7 +21,7 @@ class CASEWorker:
 
 
 class RayPool:
-    """One actor per GPU or group of CPUs. Ray restarts a lost one and redoes its job."""
+    """There is one actor per GPU or group of CPUs. Ray restarts a lost one and redoes its job."""
 
     def __init__(self, device: str, workers: int | str) -> None:
         self._ray = ray = _connect()
@@ -45,7 +45,7 @@ class RayPool:
         self._actors = [actor.remote() for _ in range(count)]
 
     def map(self, backend: Backend, jobs: Sequence[Job]) -> Iterator[tuple[int, np.ndarray]]:
-        """(job number, vectors), as jobs finish."""
+        """Yield each job's number and vectors, as jobs finish."""
         backend = replace(backend, threads=self._threads)
         return self._ray.util.ActorPool(self._actors).map_unordered(
             lambda actor, numbered: actor.embed.remote(backend, *numbered), list(enumerate(jobs))

@@ -20,7 +20,7 @@ from autogluon_case.plugin import side_column
 from autogluon_case.storage.stored import Stored
 
 if TYPE_CHECKING:
-    from autogluon_case.compat.recall import Recall
+    from autogluon_case.compat.recall import RememberedAnswers
 
 _FIRST_LEVELS_SEED = 1  # So the folds are those of the models beside it.
 
@@ -40,7 +40,7 @@ class HeadModel(Stored, AbstractModel):
     roles: tuple[str, ...]
     needs: str
     time_share: str
-    held_out: "Recall | None" = None  # Only formats 6 to 8 have one.
+    held_out: "RememberedAnswers | None" = None  # Only formats 6 to 8 have one.
     _folds: list[tuple[np.ndarray, Head]] = []  # The rows that each head has not seen.
 
     seed_name = "random_state"
@@ -112,7 +112,10 @@ class HeadModel(Stored, AbstractModel):
         return self._in_ag_form(self.held_out.applied(found, blocks) if self.held_out else found)
 
     def predict_proba_oof(self, X: pd.DataFrame, **kwargs: Any) -> np.ndarray:
-        """Of the training rows. The bag takes this call's time for a prediction's."""
+        """Predict the training rows out of fold.
+
+        The bag takes this call's time for a prediction's.
+        """
         blocks, folds, self._folds = self.preprocess(X), self._folds, []
         found = np.concatenate([head.predict(blocks.take(rows), len(rows)) for rows, head in folds])
         found = self._in_ag_form(found[np.argsort(np.concatenate([rows for rows, _ in folds]))])
@@ -124,7 +127,7 @@ class HeadModel(Stored, AbstractModel):
         return predictions[:, 1] if self.problem_type == "binary" else predictions
 
     def prepare_to_deploy(self) -> list[Backend]:
-        """The pretrained models that must travel with it."""
+        """Return the pretrained models that must travel with it."""
         return self.carrier.backends if hasattr(self, "carrier") else []
 
     def set_contexts(self, path_context: str) -> None:

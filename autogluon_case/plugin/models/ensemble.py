@@ -71,7 +71,9 @@ class CASEEnsembleModel(Stored, GreedyWeightedEnsembleModel):
 
 
 class _Validation:
-    """The validation rows, with each model's predictions and AutoGluon's fitted selection."""
+    """These are the validation rows, with each model's predictions and AutoGluon's fitted
+    selection.
+    """
 
     def __init__(self, selection: Any, predictions: np.ndarray, y: np.ndarray, weight: Any) -> None:
         self.selection, self.predictions, self.y = selection, predictions, y
@@ -79,7 +81,7 @@ class _Validation:
 
     def error(self, found: np.ndarray, rows: Any = slice(None)) -> float:
         metric, weight = self.selection.metric, self._weight_of(rows)
-        return self.selection._calculate_regret(self.y[rows], found[rows], metric, weight)
+        return self.selection._calculate_regret(self.y[rows], found[rows], metric, weight)  # noqa: SLF001
 
     def gain_in_errors(self, probe: int) -> float:
         """Return what an ensemble weighed on other rows gains over the probe."""

@@ -41,7 +41,7 @@ class _InContextModel(AbstractModel):
         raise NotImplementedError
 
     def _must_download(self) -> bool:
-        """Asked only of a library that does not itself honour the hub's offline mode."""
+        """This is asked only of a library that does not itself honour the hub's offline mode."""
         return False
 
     def _get_model_params(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -121,13 +121,13 @@ class CASETabICLModel(_InContextModel, TabICLModel):
 
     def save(self, *args: Any, **kwargs: Any) -> str:
         if self.holds_weights and self.model is not None:
-            self.model._save_model_weights = True  # TabICL's own flag, which no pickle keeps.
+            self.model._save_model_weights = True  # TabICL's own flag, which no pickle keeps.  # noqa: SLF001
         return str(super().save(*args, **kwargs))
 
 
 @stable_name
 class CASETabPFNModel(_InContextModel, RealTabPFNv2Model):
-    """Version 2, whose licence asks only for attribution."""
+    """It runs version 2, whose licence asks only for attribution."""
 
     ag_key = "CASE-TABPFN"
     ag_name = "CASETabPFN"

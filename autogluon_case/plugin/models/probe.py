@@ -81,7 +81,7 @@ class CASEProbeModel(HeadModel):
 
     @property
     def rows_are_counts(self) -> bool:
-        """Whether it found a row for each label, with that label's count as the weight."""
+        """Tell whether it found a row for each label, with that label's count as the weight."""
         blend = self.model.whether if isinstance(self.model, Hurdle) else self.model
         return isinstance(blend, Blend) and blend.wrote_out_counts
 

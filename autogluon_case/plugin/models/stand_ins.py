@@ -57,7 +57,7 @@ class TimedRFModel(RFModel):
         super()._fit(X, y, num_cpus, time_limit, **kwargs)
 
     def _trial(self, X: pd.DataFrame, y: pd.Series, num_cpus: int) -> Callable[[int, int], object]:
-        """Grows so many trees on so many rows, and does nothing else that takes time."""
+        """Return a function that only grows so many trees on so many rows."""
         order = np.random.default_rng(0).permutation(len(X))
         labels = y.iloc[order]
         matrix = copy.deepcopy(self).preprocess(X.iloc[order], y=labels)

@@ -7,7 +7,7 @@ through.
 """
 
 from autogluon_case.plugin.seam import calls, later, stacking
-from autogluon_case.plugin.seam.access import generator_of, places_in, probe_of, with_generator
+from autogluon_case.plugin.seam.access import fold_keys_in, generator_of, probe_of, with_generator
 from autogluon_case.plugin.seam.calls import with_presets
 
 __all__ = [
@@ -15,7 +15,7 @@ __all__ = [
     "probe_of",
     "generator_of",
     "later",
-    "places_in",
+    "fold_keys_in",
     "stacking",
     "with_generator",
     "with_presets",

@@ -80,12 +80,12 @@ def first_probe(trainer: Any) -> CASEProbeModel | None:
     return folds_of(trainer.load_model(names[0]))[0] if names else None
 
 
-def places_in(predictor: TabularPredictor, rows: pd.DataFrame) -> np.ndarray | None:
+def fold_keys_in(predictor: TabularPredictor, rows: pd.DataFrame) -> np.ndarray | None:
     """Return each row's group or time, if the fit was told of any and the rows have the column."""
     learner = predictor._learner
     splits = Splits(getattr(learner, "case_structure", None), rotates_groups=False)
     with suppress(KeyError):
-        return splits.places(rows, rows[learner.groups] if learner.groups else None)
+        return splits.fold_keys(rows, rows[learner.groups] if learner.groups else None)
     return None
 
 

@@ -49,7 +49,7 @@ class Job:
 
     @property
     def added(self) -> list[str]:
-        """The keys of the models that the fit gains."""
+        """Return the keys of the models that the fit gains."""
         in_context = self.device != "cpu" and not self.names_models and portfolio.can_run_tabicl()
         keys = [portfolio.PROBE, *[portfolio.TABICL] * in_context] if self.adds_probe else []
         return [key for key in keys if portfolio.is_allowed(key, self.filters)]
@@ -62,7 +62,7 @@ class Job:
 
     @property
     def our_keys(self) -> list[str]:
-        """The keys of those of our models that the fit is to train."""
+        """Return the keys of those of our models that the fit is to train."""
         asked = portfolio.our_keys(self.options["hyperparameters"], self.filters)
         return list(dict.fromkeys([*asked, *self.added]))
 

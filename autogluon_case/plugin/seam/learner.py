@@ -157,7 +157,7 @@ class CASELearner(DefaultLearner):
             cell_settings=portfolio.cell_settings(options["hyperparameters"], job.filters),
             wants_row_seconds=batch_rows is not None or logger.isEnabledFor(logging.INFO),
             keeps_rows=job.only_prepares,
-            places=job.splits.places(X, job.groups),
+            fold_keys=job.splits.fold_keys(X, job.groups),
             results=job.results,
             earlier=None if job.earlier is None else iter(job.earlier),
         )

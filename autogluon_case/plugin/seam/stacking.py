@@ -51,7 +51,10 @@ def try_stacking(
 
 
 def _prepare(learner: Any, job: Job, fit: dict[str, Any]) -> None:
-    """Has a copy of the learner make the features. The job keeps them for the learner's own fit."""
+    """Have a copy of the learner make the features.
+
+    The job keeps them for the learner's own fit.
+    """
     other = copy.copy(learner)
     other.feature_generator = copy.deepcopy(learner.feature_generator)
     other._validate_fit_input(**fit)

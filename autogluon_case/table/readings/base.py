@@ -35,18 +35,18 @@ Parsed = TypeVar("Parsed")
 @record("text")
 @dataclass(frozen=True)
 class Reading:
-    """As text alone. A subclass finds more in the cells."""
+    """This reading takes cells as text alone. A subclass finds more in them."""
 
     width = 0  # Of ``numbers``.
     is_whole_cell = False  # The first number says all that a cell does, or ``exact`` tells not.
     is_amount = False
 
     def tidy(self, cells: pd.Series) -> pd.Series:
-        """The cells in one spelling. It runs once, as a frame comes in."""
+        """Return the cells in one spelling. It runs once, as a frame comes in."""
         return cells
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
-        """A row for each cell, with NaN for what it does not hold."""
+        """Return a row for each cell, with NaN for what it does not hold."""
         return np.empty((len(cells), 0))
 
     def exact(self, numbers: np.ndarray) -> np.ndarray:
@@ -66,7 +66,10 @@ class Reading:
         return ""
 
     def spell(self, numbers: np.ndarray, short: bool) -> list[str]:
-        """Cells as plain text, from their first numbers, if those are whole cells. NaN is ""."""
+        """Return cells as plain text, from their first numbers, if those are whole cells.
+
+        NaN is "".
+        """
         raise NotImplementedError
 
     def describe(self) -> str:
@@ -75,7 +78,9 @@ class Reading:
 
 @dataclass(frozen=True)
 class Values:
-    """A column's distinct texts and their counts, in an order that the rows' order cannot sway."""
+    """These are a column's distinct texts and their counts, in an order that the rows' order cannot
+    sway.
+    """
 
     texts: list[str]
     counts: np.ndarray
@@ -93,13 +98,13 @@ class Values:
 
     @property
     def sample(self) -> list[str]:
-        """Some distinct texts, among which are all that a hundredth of the rows have."""
+        """Return some distinct texts, among which are all that a hundredth of the rows have."""
         common = np.flatnonzero(self.counts[SAMPLE:] * 100 >= self.counts.sum()) + SAMPLE
         return self.texts[:SAMPLE] + [self.texts[number] for number in common]
 
     @property
     def rows(self) -> list[str]:
-        """A sample in which a text comes as often as it does in the column."""
+        """Return a sample in which a text comes as often as it does in the column."""
         ends = np.cumsum(self.counts)
         total = int(ends[-1]) if len(ends) else 0
         positions = np.linspace(0, total - 1, min(SAMPLE, total))
@@ -107,12 +112,12 @@ class Values:
 
     @property
     def telling(self) -> list[str]:
-        """The sample, less the ways of writing that nothing is known."""
+        """Return the sample, less the ways of writing that nothing is known."""
         return [text for text in self.sample if not is_placeholder(text)]
 
     @property
     def n_telling(self) -> int:
-        """The number of rows that hold more than a placeholder."""
+        """Return the number of rows that hold more than a placeholder."""
         return int(self.counts[[not is_placeholder(text) for text in self.texts]].sum())
 
 

@@ -86,7 +86,7 @@ class Dates(Reading):
 
     @staticmethod
     def typed(seconds: np.ndarray) -> np.ndarray:
-        """In pandas' nanoseconds, which hold nothing before 1678."""
+        """Convert seconds to pandas' nanoseconds, which hold nothing before 1678."""
         return _moments(seconds.clip(_FIRST, _LAST)).astype("M8[ns]")
 
     def spell(self, numbers: np.ndarray, short: bool) -> list[str]:
@@ -139,7 +139,7 @@ class DoubtfulDates(Reading):
 
 
 def _order(cells: list[dict[str, Day]]) -> str | None:
-    """The order that the distinct days bear out, or None if two are possible."""
+    """Return the order that the distinct days bear out, or None if two are possible."""
     open_cells = [cell for cell in cells if "" not in cell]
     fits = Counter(order for cell in open_cells for order in cell)
     if fits["ymd"] >= max(fits["dmy"], fits["mdy"], 1):
@@ -164,7 +164,10 @@ def _moments(seconds: np.ndarray) -> np.ndarray:
 
 
 def _are_placeholders(seconds: np.ndarray) -> np.ndarray:
-    """Far in the future, or long ago at the turn of a century. Other old dates are history."""
+    """Mark dates far in the future, or long ago at the turn of a century.
+
+    Other old dates are history.
+    """
     if not (found := (seconds > _LAST) | (seconds < _FIRST)).any():
         return found
     near = _moments(seconds[found] + 2 * _DAY)

@@ -140,7 +140,7 @@ class Vectors(Reading):
 
     @classmethod
     def of(cls, cells: pd.Series) -> "Vectors | None":
-        """Lists of fractions; or of whole numbers that cannot be ids, and have one length."""
+        """Accept lists of fractions, or of whole numbers that are no ids and have one length."""
         vectors, strays = [], 0
         for cell in cells.tolist():
             if (vector := _vector(cell)) is None:
@@ -195,7 +195,7 @@ class Vectors(Reading):
 
 
 def _vector(cell: Any) -> np.ndarray | None:
-    """Empty for a missing cell, and None for one that is no list of numbers."""
+    """Return a cell's numbers: none for a missing cell, and None if it is no list of numbers."""
     if isinstance(cell, str):
         if is_placeholder(text := cell.strip()) or text in ("", "[]"):
             return np.empty(0)

@@ -114,5 +114,5 @@ def _gaps(tags: frozenset[tuple[str, ...]]) -> dict[tuple[str, ...], str] | None
 
 
 def _unescaped(text: str) -> str:
-    """Only whole entities: ``html.unescape`` alone would also change "?a=1&copy=2"."""
+    """Unescape only whole entities: ``html.unescape`` alone would also change "?a=1&copy=2"."""
     return _ENTITY.sub(lambda e: html5.get(e[1], e[0]) if e[1] else html.unescape(e[0]), text)

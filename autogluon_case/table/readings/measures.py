@@ -48,7 +48,7 @@ class Measures:
 
     @classmethod
     def of(cls, values: Values) -> "Measures | None":
-        """The commonest keys, less those that only repeat another."""
+        """Keep the commonest keys, less those that only repeat another."""
         rows = values.rows
         if not rows or np.median([len(text) for text in rows]) > _SHORT_CHARS:
             return None
@@ -138,7 +138,9 @@ def _keys(around: tuple[str, ...], is_joined: bool) -> tuple[float, tuple]:
 
 
 def _unit(before: str, after: list[str], is_joined: bool) -> tuple[str, float, list[str]]:
-    """What a number measures, or "#"; its unit's size; and the tokens that are left after it."""
+    """Return what a number measures, or "#"; its unit's size; and the tokens that are left after
+    it.
+    """
     is_money = bool(_CURRENCY.fullmatch(before))
     times = vocabulary.multiples("en").get(after[0], 1.0)
     if times > 1 and (is_money or _CURRENCY.fullmatch(after[1]) or not vocabulary.known(after[0])):

@@ -170,7 +170,7 @@ class Quantity(Reading):
 @record("digit codes")
 @dataclass(frozen=True)
 class Digits(Quantity):
-    """Codes of one length, whose leading zeros a file's reader may have dropped."""
+    """These are codes of one length, whose leading zeros a file's reader may have dropped."""
 
     length: int = 0
 
