@@ -6,8 +6,10 @@ probe's, in folds of rows that are no other benchmark's test rows.
 """
 
 import json
+import time
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +29,7 @@ from autogluon_case.planning.catalogue import DEFAULT_MODEL, DEFAULT_SENTENCE_MO
 from autogluon_case.planning.evidence import Evidence
 from autogluon_case.table.targets import Target
 from benchmarks.common import Dataset, markdown, parser, read_manifest, score, stored
+from benchmarks.head_parts import WITHOUT
 from benchmarks.kept_vectors import ROWS, kept, rows_of
 
 FOLDS = 3
@@ -121,7 +124,8 @@ def measure(replay: Replay, policy: Policy, limit: float, head: str, out: Path) 
 
 
 def _scored(replay: Replay, ways: list[Way], fold: int, blends: bool) -> dict[str, Any]:
-    return {"score": replay.score(ways, fold, blends)}
+    start = time.process_time()
+    return {"score": replay.score(ways, fold, blends), "in heads": time.process_time() - start}
 
 
 def main() -> None:
@@ -129,15 +133,17 @@ def main() -> None:
     options.add_argument("--policies", nargs="*", choices=POLICIES, default=list(POLICIES))
     options.add_argument("--limits", nargs="*", type=float, default=[np.inf], help="in seconds")
     options.add_argument("--head", choices=["ridge", "blend"], default="ridge")
+    options.add_argument("--without", nargs="*", choices=WITHOUT, default=["nothing"])
     options.add_argument("--only", nargs="*", help="by default, all the tables")
     args, results = options.parse_args(), {}
     for name, dataset in read_manifest(args.tables).items():
         if name in args.only if args.only else dataset.group == "semantic" or name in TABLES:
             replay, out = Replay(dataset, args.out / "replay"), args.out / "replay" / name
-            for policy in args.policies:
-                for limit in args.limits:
-                    found = measure(replay, POLICIES[policy], limit, args.head, out)
-                    results[policy + f", {limit:g} s" * (limit < np.inf), name] = found
+            for policy, limit, part in product(args.policies, args.limits, args.without):
+                with WITHOUT[part]():
+                    found = measure(replay, POLICIES[policy], limit, args.head, out / part)
+                label = policy + f", {limit:g} s" * (limit < np.inf)
+                results[label + f" without {part}" * (part != "nothing"), name] = found
     frame = pd.DataFrame(results).T
     print(markdown(frame["score"].unstack(0, sort=False)))
     print(markdown(frame.groupby(level=0, sort=False).mean()))
