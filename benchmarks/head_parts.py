@@ -1,11 +1,11 @@
 """Each part of the probe can be switched off, for the replay to show what it earns."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from unittest import mock
 
-from autogluon_case.heads import blend, forest, kernel, outputs, reader_heads, ridge_head
+from autogluon_case.heads import blend, forest, kernel, outputs, ridge_head
 from autogluon_case.heads.base import TimeBudgetError
 from autogluon_case.heads.terms import Kernel, Linear
 
@@ -18,15 +18,7 @@ def _without_terms(is_dropped: Callable[[Linear | Kernel], bool]) -> Switch:
     def fewer(*arguments: Any) -> list[Linear | Kernel]:
         return [term for term in whole(*arguments) if not is_dropped(term)]
 
-    @contextmanager
-    def switch() -> Iterator[None]:
-        with (
-            mock.patch.object(ridge_head, "terms_for", fewer),
-            mock.patch.object(reader_heads, "terms_for", fewer),
-        ):
-            yield
-
-    return switch
+    return lambda: mock.patch.object(ridge_head, "terms_for", fewer)
 
 
 def _without_block(role: str) -> Switch:
@@ -41,7 +33,6 @@ WITHOUT: dict[str, Switch] = {
     "nothing": nullcontext,
     "kernel": lambda: mock.patch.object(kernel.KernelHead, "fit", side_effect=TimeBudgetError),
     "forest": lambda: mock.patch.object(forest, "MOST_OUTPUTS", 0),
-    "readers' ridges": lambda: mock.patch.object(blend, "blocks_by_reader", lambda _: []),
     "matrix scaling": lambda: mock.patch.object(outputs, "fit_matrix_scaling", lambda *_: None),
     "target's scale": lambda: mock.patch.object(blend, "on_best_scale", lambda own, *_: own),
     "embedding's RBF": _without_rbf(of_embedding=True),

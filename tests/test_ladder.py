@@ -301,12 +301,10 @@ def test_the_summary_shows_the_evidence(models, fit, log):
     assert re.search(r"The readers' gains .*at depth 3 \+[\d.]+ ± [\d.]+, kept", summary)
 
 
-def test_each_reader_has_a_head_of_its_own(models):
+def test_a_reader_that_knows_is_not_drowned_by_one_that_does_not(models):
     X = names(500)
     y, both = known_to(models["small"], X), [models["small"], models["gpu"]]
     probe = CASEProbeRegressor(both, dtype="float32").fit(X[:300], y[:300])
-    knowing, other = probe.probe_.weights[-2:]
-    assert (len(probe.probe_.of_readers), knowing > 2 * other) == (2, True)
     assert pickle.loads(pickle.dumps(probe)).score(X[300:], y[300:]) > 0.8
 
 

@@ -3,7 +3,15 @@
 from importlib import import_module
 
 # Each of these modules registers records that old pickles name.
-_RECORDS = ("amounts", "dates", "first_readings", "measures", "recall", "side_columns")
+_RECORDS = (
+    "amounts",
+    "dates",
+    "first_readings",
+    "measures",
+    "reader_heads",
+    "recall",
+    "side_columns",
+)
 
 
 def install() -> None:

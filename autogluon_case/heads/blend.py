@@ -1,4 +1,4 @@
-"""The probe blends ridges, a kernel and a forest. docs/probe.md states the method."""
+"""The probe blends a ridge, a kernel and a forest. docs/probe.md states the method."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +16,6 @@ from autogluon_case.heads.novelty import Novelty
 from autogluon_case.heads.out_of_fold import OutOfFold
 from autogluon_case.heads.outputs import Classes, Output
 from autogluon_case.heads.points import MOST_COLUMNS, KernelInputEncoder
-from autogluon_case.heads.reader_heads import blocks_by_reader, fit_reader_heads
 from autogluon_case.heads.ridge_head import ProbeSize, RidgeHead
 from autogluon_case.heads.row_keys import row_keys, steady
 from autogluon_case.heads.scales import on_best_scale
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     from autogluon_case.compat.recall import RememberedAnswers
 
 FEWEST_ROWS = 30  # For more than the ridge.
-_LEFT_FOR_READERS = 2 / 3
 _REPEATS = 0.2  # Less loses names that recur, and more is too sure of rows that are new.
 
 
@@ -35,7 +33,7 @@ _REPEATS = 0.2  # Less loses names that recur, and more is too sure of rows that
 class Blend(Head):
     """The cheapest head runs first, and the others if time is left. All fit the same targets."""
 
-    of_readers: Sequence[BlockHead] = ()
+    of_readers: Sequence[BlockHead] = ()  # Only formats 7 and 8 have a ridge for each reader.
     out_of_fold: OutOfFold | None = None
     novelty: Novelty | None = None
     recall: "RememberedAnswers | None" = None  # Only formats 6 to 8 have one.
@@ -60,7 +58,7 @@ class Blend(Head):
         if len(y) >= FEWEST_ROWS:
             examples, share = Examples(blocks, y, weight), deadline.part("scale")
             self.output = on_best_scale(self.output, examples, folds, self.seed, share)
-        self.ridge, before = RidgeHead(self.output, self.size, self.seed), deadline.left
+        self.ridge = RidgeHead(self.output, self.size, self.seed)
         features, (rows, scores) = self.ridge.fit(blocks, y, weight, folds, deadline)
         self.kernel: kernel.KernelHead | None = None
         self.forest: forest.Forest | None = None
@@ -74,9 +72,7 @@ class Blend(Head):
             if len(y) > len(rows) * FOLDS / 2:  # They are of a fold or two.
                 own = None if fold_keys is None else fold_keys[rows]
                 response = response._replace(folds=deal_folds(response.folds, self.seed, own))
-            # Together their heads take about as long as the ridge did.
-            readers = blocks_by_reader(blocks) * (deadline.left >= _LEFT_FOR_READERS * before)
-            scores = self._fit_others(features.take(rows), scores, readers, response, deadline)
+            scores = self._fit_others(features.take(rows), scores, response, deadline)
         # New rows are taken to repeat some training rows, as those repeated each other.
         again = rows[blocks["copied"][rows, 0]] if "copied" in blocks else rows[:0]
         seen = [self._scores(features.take(again), len(again))] if len(again) else []
@@ -151,7 +147,6 @@ class Blend(Head):
         self,
         features: Blocks,
         ridge: np.ndarray,
-        readers: list[list[str]],
         response: WorkingResponse,
         deadline: Deadline,
     ) -> np.ndarray:
@@ -162,9 +157,6 @@ class Blend(Head):
         trusted = np.ones(len(ridge), bool)
         if not points.n_columns or len(np.unique(response.folds)) < 2:
             return ridge
-        self.of_readers, of_readers = fit_reader_heads(
-            readers, features, response, self.output, self.size, self.seed, deadline.part("readers")
-        )
         with suppress(TimeBudgetError, np.linalg.LinAlgError):
             head = kernel.KernelHead()
             unseen, trusted = head.fit(points, response, self.seed, deadline.part("kernel"))
@@ -175,13 +167,10 @@ class Blend(Head):
                 *scores,
                 self.forest.fit(points, features, scores, response, self.seed, deadline),
             ]
-        # The readers' heads start with one share among them.
-        shares = np.append(np.ones(len(scores)), np.ones(len(of_readers)) / max(1, len(of_readers)))
-        if len(scores := scores + of_readers) == 1:
+        if len(scores) == 1:
             return ridge
-        self.weights = weigh_each(
-            np.array(scores)[:, trusted], response.take(trusted), shares, self.output.spans()
-        )
+        own = np.array(scores)[:, trusted]
+        self.weights = weigh_each(own, response.take(trusted), self.output.spans())
         return self.output.joined(ridge, self._blended(scores))
 
 

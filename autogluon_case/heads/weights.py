@@ -6,25 +6,23 @@ from scipy.special import log_softmax
 
 from autogluon_case.heads.base import WorkingResponse
 
-_HOLD = 120.0  # How firmly the weights are held to their shares, in rows.
+_HOLD = 120.0  # How firmly the weights are held to equal shares, in rows.
 _LEAST_LOSS = 1e-3
 
 
-def weigh_each(
-    scores: np.ndarray, response: WorkingResponse, shares: np.ndarray, spans: list[slice]
-) -> np.ndarray:
+def weigh_each(scores: np.ndarray, response: WorkingResponse, spans: list[slice]) -> np.ndarray:
     """Return weights for each score. Those in one of the ``spans`` are one target's, and equal."""
     weights = np.empty((len(scores), scores.shape[2]))
     for span in spans:
         own = response._replace(targets=response.targets[:, span])
-        weights[:, span] = weigh(scores[:, :, span], own, shares)[:, None]
+        weights[:, span] = weigh(scores[:, :, span], own)[:, None]
     return weights if len(spans) > 1 else weights[:, 0]
 
 
-def weigh(scores: np.ndarray, response: WorkingResponse, shares: np.ndarray) -> np.ndarray:
-    """Return weights that add up to 1, and stay near the ``shares`` unless the rows show better."""
+def weigh(scores: np.ndarray, response: WorkingResponse) -> np.ndarray:
+    """Return weights that add up to 1, and stay near equal unless the rows show better."""
     weights = (_by_squares if scores.shape[2] == 1 else _by_log_loss)(
-        scores, response, shares / shares.sum()
+        scores, response, np.full(len(scores), 1 / len(scores))
     )
     return weights / weights.sum()
 

@@ -40,7 +40,6 @@ SHARES = {
     "variances on a sample": 0.3,
     "duals": 0.5,
     "coefficients": 0.6,
-    "readers": 0.6,
     "kernel": 0.8,  # The forest has the rest.
     "column weights": 0.15,  # Of that, each time that they are learnt.
     # Of infer_limit, less what is fixed:
