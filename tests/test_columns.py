@@ -78,6 +78,7 @@ def column_that_decides(kind, n=400):
     return pd.DataFrame({"column": values, "noise": rng.normal(size=n), "kind": y})
 
 
+@pytest.mark.whole_heads
 @pytest.mark.parametrize("kind", ["boilerplate", "address", "code", "price", "late", "order"])
 def test_the_one_line_reads_it(fit, generator, embedded, kind):
     frame = column_that_decides(kind)

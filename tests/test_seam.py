@@ -391,7 +391,7 @@ def test_the_summary_tells_of_all_that_was_cut(fit, log, generator):
     options = {"init": {"verbosity": 2, "groups": "half"}}
     models = QUICK_TREES | {"CELL-FT": {}}
     fit(train, feature_generator=generator(cell_tokens=20), hyperparameters=models, **options)
-    for words in ("only the start of about 100%", "none is in the context", "above: CELL-FT"):
+    for words in ("only part of about 100%", "none is in the context", "above: CELL-FT"):
         assert words in summary(log)
 
 

@@ -72,6 +72,7 @@ def test_nor_where_its_embedding_is_all_and_has_other_last_digits(fit, monkeypat
     assert (label_issues(predictor, train)["doubt"] - before).mean() > -0.005
 
 
+@pytest.mark.whole_heads
 @pytest.mark.parametrize(
     ("n_classes", "values"),
     [(2, range(6)), (3, list("abcdef")), *exhaustive((3, range(6)), (2, list("abcdef")))],
